@@ -1,0 +1,1 @@
+"""The agent. Start reading at __main__.py, then turn.py."""
