@@ -1,0 +1,104 @@
+"""Reads the command line for every task, in invoke's place.
+
+Invoke has no optional or repeated positionals and chains tasks, so `back 2` would fail and
+`recall shut down` would run `down`. It loads tasks.py before it parses a task's arguments, and
+tasks.py hands over to `main` there. A task's signature is its command line: ordinary parameters
+are positional, and keyword-only ones are flags.
+"""
+
+import argparse
+import inspect
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn, get_args
+
+from invoke.context import Context
+from invoke.tasks import Task
+
+from kernel import Refusal
+from owner.screen import remark, say
+
+Tasks = Mapping[str, Task[Any]]
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refusal(f"{self.prog}: {message}. See: {self.prog} --help")
+
+
+def count(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 19):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def parameters(task: Task[Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(task.body).parameters.values())[1:]
+
+
+def summary(task: Task[Any]) -> str:
+    return (inspect.getdoc(task.body) or "").partition("\n")[0]
+
+
+def parser_for(name: str, task: Task[Any], prefix: str) -> Parser:
+    text, raw = inspect.getdoc(task.body), argparse.RawDescriptionHelpFormatter
+    parser = Parser(prefix + name, description=text, formatter_class=raw, allow_abbrev=False)
+    for parameter in parameters(task):
+        key, kind = parameter.name, (*get_args(parameter.annotation), parameter.annotation)[0]
+        how: dict[str, Any] = {"help": task.help.get(key)}
+        if parameter.default is not parameter.empty:
+            how["default"] = parameter.default
+        if kind is bool:
+            how["action"] = "store_true"
+        else:
+            how |= {"type": count if kind is int else kind, "metavar": key.upper()}
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            key = f"--{key.replace('_', '-')}"
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            how |= {"nargs": "*", "default": []}
+        elif "default" in how:
+            how["nargs"] = "?"
+        parser.add_argument(key, **how)
+    return parser
+
+
+def overview(tasks: Tasks, prefix: str) -> str:
+    rows = "\n".join(f"  {prefix}{name:<9} {summary(task)}" for name, task in tasks.items())
+    return f"{rows}\n\n{prefix}COMMAND --help says more, with an example."
+
+
+def run(tasks: Tasks, words: Sequence[str], prefix: str = "./inv ") -> None:
+    name, *rest = words
+    if name == "help":
+        return run(tasks, [rest[0], "--help"], prefix) if rest else say(overview(tasks, prefix))
+    if name not in tasks:
+        from difflib import get_close_matches
+
+        close = get_close_matches(name.lower(), tasks, 1, 0.5)
+        advice = f"Did you mean {prefix}{close[0]}?" if close else f"See: {prefix}help"
+        raise Refusal(f"There is no command {name!r}. {advice}")
+    given, positional = vars(parser_for(name, tasks[name], prefix).parse_intermixed_args(rest)), []
+    for parameter in parameters(tasks[name]):
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            positional += given.pop(parameter.name)
+        elif parameter.kind is not parameter.KEYWORD_ONLY:
+            positional.append(given.pop(parameter.name))
+    tasks[name].body(Context.__new__(Context), *positional, **given)
+
+
+def main(tasks: Tasks) -> None:
+    """Run the command that invoke was started with, and exit. Its own options stay its own."""
+    words = sys.argv[3:] if sys.argv[1:2] == ["--search-root"] else sys.argv[1:]
+    if words and words[0].startswith("-"):
+        return
+    try:
+        run(tasks, words or ["help"])
+    except BrokenPipeError:  # as under `| head`
+        os._exit(1)
+    except (Refusal, OSError) as error:
+        remark(error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    sys.exit(0)

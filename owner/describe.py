@@ -1,0 +1,60 @@
+"""Journal lines in the owner's words."""
+
+import json
+
+from kernel import Event, State, cost
+
+
+def motive(given: object) -> str:
+    match given:
+        case {"problem": problem, "evidence": evidence, "expectation": expectation}:
+            return f"{problem}\nEvidence: lines {evidence}\nExpected: {expectation}"
+    return str(given)
+
+
+def call(event: Event) -> str:
+    match event.get("input"):
+        case {"command": main} | {"path": main} | {"problem": main} | {"text": main}:
+            return f"{event.get('name')}: {main}"
+        case given:
+            return f"{event.get('name')}: {json.dumps(given, ensure_ascii=False)}"
+
+
+def generation(state: State, commit: object) -> str:
+    known = state.lineage.get(str(commit))
+    return f"generation {known['number']}" if known else str(commit)[:8]
+
+
+def describe(event: Event, state: State) -> str:
+    get, which = event.get, generation(state, event.get("commit"))
+    match event["by"], event["type"]:
+        case _, "message":
+            return f"(from {get('source')}) {get('text')}" if get("source") else str(get("text"))
+        case "body", "reply":
+            return str(get("text"))
+        case "body", "tool.called":
+            return call(event)
+        case "body", "tool.result":
+            return f"{'failed: ' if get('error') else ''}{get('text')}"
+        case "body" | "owner", "mutation.asked":
+            return f"Asked to mutate to {str(get('commit'))[:8]}: {motive(get('motive'))}"
+        case "kernel", "gate.passed":
+            return f"Passed {get('gate')} in {get('ms')} ms."
+        case "kernel", "mutation.rejected":
+            return f"Refused at the gate {get('gate')}:\n{get('output')}"
+        case "kernel", "generation.promoted":
+            return f"Promoted: {which} is on probation." if get("ask") else f"Born as {which}."
+        case "kernel", "generation.ready" | "generation.hardened" as kind:
+            return f"{which.capitalize()} {'is ready' if 'ready' in kind else 'has hardened'}."
+        case "kernel" | "owner", "generation.rolled_back":
+            return f"Rolled back to {which}. {get('reason')}\n{get('stderr', '')}".strip()
+        case "kernel", "body.failed":
+            return f"The body failed. {get('reason')}\n{get('stderr')}".strip()
+        case "kernel", "message.set_aside":
+            return f"Line {get('message')} kept crashing the agent, and was set aside."
+        case "kernel", "kernel.stalled" | "kernel.recovered":
+            return f"{get('reason')} {get('detail', '')}".strip()
+        case "kernel", "model.answered" | "model.dropped" | "model.refused":
+            return f"{get('model')}: {cost(get('usage') or {}):,} tokens in {get('ms')} ms"
+    stamps = ("seq", "ts", "gen", "by", "type", "state")
+    return json.dumps({k: v for k, v in event.items() if k not in stamps}, ensure_ascii=False)

@@ -1,0 +1,125 @@
+"""The owner's ways to change which generation runs: `mutate`, a wish, and `back`."""
+
+import asyncio
+from collections.abc import Iterator
+
+from kernel import MAX_MOTIVE, Event, Individual, Refusal, State, require
+from owner import power, talk
+from owner.describe import describe, generation
+from owner.screen import remark, say
+
+STEPS = ("mutation.asked", "gate.passed", "generation.promoted", "generation.ready")
+UNEXPLAINED = "The owner changed the workspace."
+
+
+def born(individual: Individual) -> State:
+    state = individual.journal.read()
+    require(state.commit, "Pharate has not been born yet. Run: ./inv up")
+    return state
+
+
+def find(state: State, name: str) -> str:
+    """The commit of a generation, named by its number or by the start of that commit."""
+    name, lineage = name.strip().lower(), state.lineage
+    found = [commit for commit, known in lineage.items() if str(known["number"]) == name]
+    found = found or [commit for commit in lineage if len(name) >= 4 and commit.startswith(name)]
+    require(found, f"There is no generation {name!r}. See: ./inv history")
+    require(len(found) == 1, f"Several generations start with {name}; give more of the commit.")
+    return found[0]
+
+
+async def commit_workspace(individual: Individual, why: str) -> tuple[str, str]:
+    """The workspace as a commit in the owner's repository, and the motive for it."""
+    state = born(individual)
+    if not power.pid(individual):
+        await individual.tend_workspace()
+    commit = (await individual.in_workspace("save", why or UNEXPLAINED))[-40:]
+    if commit in state.lineage and commit != state.commit:  # a second try is a new generation
+        why = why or f"Try {generation(state, commit)} again."
+        commit = (await individual.in_workspace("save", why, "--allow-empty"))[-40:]
+    await individual.take_commit(commit)
+    return commit, why or await individual.in_repository("subject", commit)
+
+
+def outcome(individual: Individual, events: Iterator[Event], ask: Event) -> Event:
+    """Show a request's progress, and give the line that ends it."""
+    promoted = False
+    for event in (event for event in events if event and event["by"] in ("kernel", "owner")):
+        kind, ours = event["type"], event.get("ask") == ask["seq"]
+        promoted |= ours and kind == "generation.promoted"
+        if ours and kind == "mutation.rejected":
+            return event
+        if promoted and kind in ("generation.hardened", "generation.rolled_back"):
+            return event
+        if (ours or promoted) and kind in STEPS:
+            remark(describe(event, individual.journal.state))
+    raise AssertionError("a journal has no last line")
+
+
+def conclude(individual: Individual, last: Event) -> None:
+    text = describe(last, individual.journal.state)
+    require(last["type"] == "generation.hardened", text)
+    say(text)
+
+
+def mutate(individual: Individual, why: str) -> None:
+    require(len(why.encode(errors="replace")) < MAX_MOTIVE, f"A motive holds {MAX_MOTIVE:,} bytes.")
+    commit, why = asyncio.run(commit_workspace(individual, why.strip()))
+    with power.waiting_on(individual, "The request waits in the journal.") as events:
+        last = outcome(individual, events, individual.ask("owner", commit, why))
+        state = individual.journal.state
+        while last["type"] == "generation.rolled_back" and not state.ready:
+            next(events)
+    conclude(individual, last)
+
+
+def wish(individual: Individual, text: str) -> None:
+    """Have the agent make a change. It may mend what a gate refuses, so wait until it rests."""
+    state, last = born(individual), None
+    require(text.strip(), "A wish needs words.")
+    how = "Make this change to yourself: edit the files in your workspace, then call mutate."
+    with power.waiting_on(individual, "The wish waits in the journal.") as events:
+        seq = talk.send(individual, f"{text}\n\n{how}")
+        for event in events:
+            match event:
+                case {"by": "body", "type": "mutation.asked"}:
+                    remark(describe(event, state))
+                    last = outcome(individual, events, event)
+                    if last["type"] == "generation.hardened":
+                        break
+                    remark(describe(last, state))
+                case {"by": "body", "type": "reply" | "tool.called"} if event["seq"] > seq:
+                    remark(describe(event, state))
+                case {} if not (event or state.waiting or state.asks):
+                    break
+    if not last:
+        raise Refusal("The agent did not ask to mutate. Ask it why: ./inv talk")
+    conclude(individual, last)
+
+
+def ancestor(state: State, steps: int) -> str:
+    behind, current = list(state.ancestry())[1:], generation(state, state.commit)
+    require(steps > 0, "Go back at least 1 generation.")
+    only = f"only {len(behind)}" if behind else "none"
+    require(steps <= len(behind), f"Cannot go back {steps}: {current} has {only} before it.")
+    return behind[steps - 1]
+
+
+def back(individual: Individual, steps: int | None, to: str | None) -> None:
+    require(steps is None or to is None, "Give a number of steps or --to, not both.")
+    journal, reason = individual.journal, "The owner went back."
+    with power.waiting_on(individual, "It has gone back all the same.") as events:
+        with journal.locked():
+            state = born(individual)
+            target = (
+                ancestor(state, 1 if steps is None else steps) if to is None else find(state, to)
+            )
+            require(target != state.commit, f"It is already {generation(state, target)}.")
+            line = journal.append("owner", "generation.rolled_back", commit=target, reason=reason)
+        while power.pid(individual) and (state.reset_due or not state.ready):
+            next(events)
+    if journal.read().reset_due:
+        asyncio.run(individual.tend_workspace())
+    current = generation(state, state.commit)
+    require(state.commit == target, f"That one fails, so {current} runs instead. See: ./inv log")
+    say(f"Back at {current}. The workspace as it was is on its branch before-back-{line['seq']}.")

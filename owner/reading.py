@@ -1,0 +1,88 @@
+"""Reading the journal's lines: by seq, from the end, or as they arrive."""
+
+import os
+import select
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from kernel import Event, Journal, decode
+
+TICK = 0.25  # how often a follower looks up when no bell rings
+
+
+def next_event(file: BinaryIO) -> Event | None:
+    return next(filter(None, map(decode, file)), None)
+
+
+def since(journal: Journal, seq: int) -> Iterator[Event]:
+    """The lines from this seq on. It finds the first by bisection, as seq rises with the offset."""
+    with suppress(FileNotFoundError), journal.path.open("rb") as file:
+
+        def go_to(offset: int) -> None:
+            """To the first line that starts at or after this offset."""
+            file.seek(max(0, offset - 1))
+            file.readline(-1 if offset else 0)
+
+        def seq_at(offset: int) -> float:
+            go_to(offset)
+            return (next_event(file) or {}).get("seq", float("inf"))
+
+        go_to(bisect_left(range(file.seek(0, os.SEEK_END)), seq, key=seq_at))
+        yield from filter(None, map(decode, file))
+
+
+def line(journal: Journal, seq: int) -> Event:
+    """The line with this seq, or nothing if it is lost."""
+    found = next(since(journal, seq), {})
+    return found if found.get("seq") == seq else {}
+
+
+def line_numbers(journal: Journal, offsets: list[int]) -> list[int]:
+    numbers, breaks = [], 0
+    if offsets:
+        with journal.path.open("rb") as file:
+            for offset in sorted(offsets):
+                while chunk := file.read(min(1 << 20, offset - file.tell())):
+                    breaks += chunk.count(b"\n")
+                numbers.append(breaks + 1)
+    return numbers
+
+
+def damage(numbers: list[int]) -> str:
+    where = ", ".join(f"line {number}" for number in numbers[:10])
+    more = f" and {len(numbers) - 10} more" if len(numbers) > 10 else ""
+    return f"The journal is damaged at {where}{more}; that is passed over, and left as it is."
+
+
+def sweep_bells(journal: Journal) -> None:
+    for bell in journal.control.glob("follower-*.bell"):
+        try:
+            os.kill(int(bell.name.split("-")[1]), 0)
+        except (ProcessLookupError, PermissionError):  # its follower was killed
+            bell.unlink(missing_ok=True)
+
+
+@contextmanager
+def following(journal: Journal) -> Iterator[Iterator[Event]]:
+    """Each line from now on, and an empty one whenever all is read. `journal.state` keeps up."""
+
+    def events(offset: int) -> Iterator[Event]:
+        while True:
+            journal.read()
+            if (end := journal.offset) > offset:
+                with journal.path.open("rb") as file:
+                    file.seek(offset)
+                    raws = file.read(end - offset).split(b"\n")
+                yield from filter(None, map(decode, raws))
+            offset = end
+            if journal.offset == end:
+                yield {}
+                if journal.offset == end and select.select([bell], [], [], TICK)[0]:
+                    os.read(bell, 1 << 16)
+
+    sweep_bells(journal)
+    with journal.bell(f"follower-{os.getpid()}-{os.urandom(4).hex()}") as bell:
+        journal.read()
+        yield events(journal.offset)

@@ -1,0 +1,191 @@
+"""`setup`: proving a model's address, and saving the settings and the key."""
+
+import asyncio
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from urllib.parse import urlsplit
+
+import tomli_w
+
+from kernel import STAND_IN, Event, Individual, Refusal, Settings, conform, read_toml, require
+from mechanisms import provider
+from owner.screen import one_line, remark, say
+
+MIN_WINDOW = 4096  # tokens: the prompt, the tools, the letter and an answer
+PROBE_SECONDS = 120
+PROBE_TOOL = {
+    "name": "bash",
+    "description": "Run a bash command and get its output.",
+    "input_schema": {
+        "type": "object",
+        "properties": {"command": {"type": "string"}},
+        "required": ["command"],
+    },
+}
+
+
+def address(typed: str) -> str:
+    """A base address, from one typed with or without its scheme, `/v1` or a closing slash."""
+    text = typed.strip()
+    if "://" not in text:  # plain http only where it cannot leave the machine or the house
+        near = re.match(r"(?i)(localhost|127\.[\d.]+|\[::1\]|(10|192\.168)\.[\d.]+)([:/]|$)", text)
+        text = f"{'http' if near else 'https'}://{text}"
+    try:
+        parts = urlsplit(text)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        raise Refusal(f"{typed!r} is not an address such as http://localhost:8080.") from None
+    require("@" not in parts.netloc, "Leave the key out of the address, and give it --key-file.")
+    sound = sound and not parts.query and not re.search(r"\s", text)
+    require(sound, f"{typed!r} is not an address such as http://localhost:8080.")
+    path = re.sub(r"(?i)(/v1(/messages)?)?/*$", "", parts.path, count=1)
+    return f"{parts.scheme}://{parts.netloc.lower()}{path}"
+
+
+def checked_key(text: str, source: str) -> str:
+    require(
+        re.fullmatch(r"[!-~]{1,8192}", text.strip()), f"{source} must hold the key, and no more."
+    )
+    return text.strip()
+
+
+def read_key(name: str) -> str:
+    try:
+        with Path(name).expanduser().open(encoding="utf-8-sig") as file:
+            return checked_key(file.read(10_000), name)
+    except UnicodeDecodeError:
+        raise Refusal(f"{name} is not UTF-8 text.") from None
+    except OSError as error:
+        raise Refusal(f"The key file {name} cannot be read: {error.strerror}.") from None
+
+
+def write_privately(path: Path, text: str) -> None:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with NamedTemporaryFile("w", dir=path.parent, encoding="utf-8", delete=False) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+
+
+def stored(individual: Individual) -> Event:
+    path = individual.config / "settings.toml"
+    table = read_toml(path.read_bytes(), str(path)) if path.exists() else {}
+    conform(table, vars(Settings()), str(path))
+    return table
+
+
+def save(individual: Individual, changes: Event) -> None:
+    """Change some settings and keep the rest. None removes one."""
+    table = {
+        key: value for key, value in (stored(individual) | changes).items() if value is not None
+    }
+    conform(table, vars(Settings()), "setup")
+    write_privately(individual.config / "settings.toml", tomli_w.dumps(table))
+    if individual.journal.read().commit:
+        individual.journal.append("owner", "settings.changed", model=table.get("model", STAND_IN))
+
+
+async def ask(url: str, key: str, request: Event) -> Event:
+    try:
+        call = provider.call(url, key, {"max_tokens": 1024, **request}, lambda _: None, {})
+        result = await asyncio.wait_for(call, PROBE_SECONDS)
+    except TimeoutError:
+        raise Refusal(f"{url} gave no answer in {PROBE_SECONDS} s.") from None
+    if "message" not in result:
+        said = one_line(result["text"].replace(key or "\0", "[key]"), 200)
+        raise Refusal(f"{result['cause'][:-1]}: {said}")
+    return result["message"]
+
+
+async def greet(url: str, model: str, key: str) -> None:
+    hello = {"role": "user", "content": "Answer with one word: ready"}
+    await ask(url, key, {"model": model, "messages": [hello]})
+
+
+async def try_a_tool(url: str, model: str, key: str) -> None:
+    """One round trip: a call, its result, and an answer to that."""
+    order = "Use the bash tool to run this command.\nrun: echo ready"
+    request = {
+        "model": model,
+        "tools": [PROBE_TOOL],
+        "messages": [{"role": "user", "content": order}],
+    }
+    content = (await ask(url, key, request))["content"]
+    calls = [block["id"] for block in content if block["type"] == "tool_use"]
+    require(calls, "It did not call the tool that it was asked to call.")
+    results = [{"type": "tool_result", "tool_use_id": call, "content": "ready"} for call in calls]
+    content = [block for block in content if block["type"] != "text" or block["text"].strip()]
+    request["messages"] += [
+        {"role": "assistant", "content": content},
+        {"role": "user", "content": results},
+    ]
+    await ask(url, key, request)
+
+
+async def reported_sizes(url: str, model: str, key: str) -> Event:
+    """The window and the longest answer, as far as the server tells them."""
+    import anthropic
+
+    client, sizes = provider.client(url, key).with_options(timeout=10), {}
+    with suppress(anthropic.APIError, ValueError, AttributeError):
+        about = await client.models.retrieve(model)
+        sizes = {"window": about.max_input_tokens, "max_output": about.max_tokens}
+    if not sizes.get("window"):
+        with suppress(anthropic.APIError, ValueError, TypeError, KeyError):  # llama.cpp's own way
+            props: Event = await client.get("/props", cast_to=dict[str, object])
+            sizes["window"] = props["default_generation_settings"]["n_ctx"]
+    return {name: size for name, size in sizes.items() if type(size) is int and size > 0}
+
+
+async def prove(url: str, model: str, key: str) -> Event:
+    remark(f"Asking {model} at {url} ...")
+    await greet(url, model, key)
+    try:
+        await try_a_tool(url, model, key)
+    except Refusal as refusal:
+        remark(f"Warning: the tool probe failed, so the agent may talk but not act. {refusal}")
+    return await reported_sizes(url, model, key)
+
+
+def use_model(individual: Individual, typed: str, model: str, key: str | None, more: Event) -> None:
+    url, model = address(typed), model.strip()
+    require(model and model != STAND_IN, f"Name the server's model, or use --{STAND_IN}.")
+    stored(individual)
+    key = individual.key(url) if key is None else key
+    sizes = {"window": None, "max_output": None} | asyncio.run(prove(url, model, key))
+    if key:
+        write_privately(individual.key_file(url), key)
+    save(individual, {"url": url, "model": model, **sizes, **more})
+    say(f"Pharate now uses {model}, with a window of {individual.settings().window:,} tokens.")
+
+
+def use_stand_in(individual: Individual, more: Event) -> None:
+    save(individual, {"url": None, "model": STAND_IN, "window": None, "max_output": None, **more})
+    say("Pharate now uses the stand-in: a script, not a model.")
+
+
+def setup(
+    individual: Individual, url: str, model: str, key_file: str, stand_in: bool, given: Event
+) -> None:
+    more = {name: value for name, value in given.items() if value is not None}
+    conform(more, vars(Settings()), "setup")
+    require(more.get("window", MIN_WINDOW) >= MIN_WINDOW, f"The least window is {MIN_WINDOW}.")
+    require(not (stand_in and (url or model or key_file)), "--stand-in takes no address or model.")
+    if stand_in:
+        use_stand_in(individual, more)
+    elif url or model or key_file:
+        current = stored(individual)
+        url, model = (
+            url or current.get("url", ""),
+            model or ("" if url else current.get("model", "")),
+        )
+        require(url and model, "Give both --url and --model.")
+        use_model(individual, url, model, read_key(key_file) if key_file else None, more)
+    else:
+        require(more, "Say which model: ./inv setup --url URL --model MODEL [--key-file FILE]")
+        save(individual, more)
+        say(f"Saved in {individual.config / 'settings.toml'}.")

@@ -1,0 +1,48 @@
+"""Talking line by line: send a line, print the reply that covers it."""
+
+import sys
+from collections.abc import Iterator
+
+from kernel import MB, Event, Individual, require
+from owner import power
+from owner.screen import remark, say
+
+MAX_MESSAGE = MB  # bytes; several times the most that a model would be shown of it
+
+
+def send(individual: Individual, text: str) -> int:
+    fits = len(text.encode(errors="replace")) <= MAX_MESSAGE
+    require(fits, "A message holds at most 1 MB. Put it in a folder and run: ./inv grant FOLDER")
+    return individual.journal.append("owner", "message", text=text)["seq"]
+
+
+def typed_lines() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            print("> ", end="", flush=True)
+        if not (line := sys.stdin.buffer.readline(MAX_MESSAGE + 8)):  # more is refused unread
+            return
+        if (text := line.decode("utf-8-sig", "replace").rstrip("\r\n")).strip():
+            yield text
+
+
+def answer(events: Iterator[Event], seq: int) -> str:
+    for event in events:
+        match event:
+            case {"by": "body", "type": "reply", "upto": upto} if upto >= seq:
+                return event["text"]
+            case {"by": "kernel", "type": "message.set_aside"}:
+                require(event["message"] != seq, "That kept crashing the agent, and was set aside.")
+    raise AssertionError("a journal has no last line")
+
+
+def talk(individual: Individual) -> None:
+    kept = "What you wrote is in the journal, and will be answered."
+    if not power.pid(individual) and not sys.stdin.isatty():
+        sent = [send(individual, text) for text in typed_lines()]
+        require(not sent, f"Pharate is not running. {kept} Run: ./inv up")
+    if sys.stdin.isatty():
+        remark("Ctrl+D leaves; the agent keeps running.")
+    for text in typed_lines():
+        with power.waiting_on(individual, kept) as events:
+            say(answer(events, send(individual, text)))

@@ -1,0 +1,208 @@
+"""The owner's commands. Each imports what it needs when it runs, so that `status` stays quick."""
+
+import os
+import sys
+
+from invoke.context import Context
+from invoke.tasks import Task, task
+
+from kernel import CHECKOUT, Individual, require
+from owner import cli
+from owner.screen import report
+
+JSON = {"json": "print JSON, and nothing else"}
+
+
+@task(
+    help={
+        "url": "base address of a server that speaks the Messages API",
+        "model": "the model's name there",
+        "key_file": "a file that holds the key",
+        "stand_in": "use the scripted stand-in",
+        "window": "the model's window in tokens, in place of what the server reports",
+        "day_tokens": "the daily budget",
+    }
+)
+def setup(
+    c: Context,
+    *,
+    url: str = "",
+    model: str = "",
+    key_file: str = "",
+    stand_in: bool = False,
+    window: int | None = None,
+    day_tokens: int | None = None,
+) -> None:
+    """Choose the model, and prove that it answers.
+
+    Example: ./inv setup --url https://api.anthropic.com --model claude-sonnet-5-5 --key-file KEY
+    """
+    from owner import settings
+
+    more = {"window": window, "day_tokens": day_tokens}
+    settings.setup(Individual(), url, model, key_file, stand_in, more)
+
+
+@task(help={"foreground": "stay attached, and stop on Ctrl+C"})
+def up(c: Context, *, foreground: bool = False) -> None:
+    """Start the agent, and return once it is ready.
+
+    Example: ./inv up
+    """
+    from owner import power
+
+    (power.up_in_foreground if foreground else power.up)(Individual())
+
+
+@task
+def down(c: Context) -> None:
+    """Stop the agent and everything that it started.
+
+    Example: ./inv down
+    """
+    from owner import power
+
+    power.down(Individual())
+
+
+@task
+def talk(c: Context) -> None:
+    """Talk to the agent. From a pipe, each line is one message.
+
+    Example: echo "What can you do?" | ./inv talk
+    """
+    from owner import talk
+
+    talk.talk(Individual())
+
+
+@task(help={"why": "your motive; else the commit's message", "wish": "have the agent make it"})
+def mutate(c: Context, *, why: str = "", wish: str | None = None) -> None:
+    """Put the workspace's changes through the gates, and wait for the outcome.
+
+    Example: ./inv mutate --wish "Keep your answers under five lines"
+    """
+    from owner import mutation
+
+    require(wish is None or not why, "Give --why or --wish, not both.")
+    mutation.mutate(Individual(), why) if wish is None else mutation.wish(Individual(), wish)
+
+
+@task(help={"n": "how many generations; 1 by default", "to": "a generation's number or commit"})
+def back(c: Context, n: int | None = None, *, to: str | None = None) -> None:
+    """Go back to an earlier generation. The conversation stays.
+
+    Example: ./inv back 2
+    """
+    from owner import mutation
+
+    mutation.back(Individual(), n, to)
+
+
+@task(help=JSON)
+def status(c: Context, *, json: bool = False) -> None:
+    """Say what runs, on which model, and what it has spent today.
+
+    Example: ./inv status --json
+    """
+    from owner import reports
+
+    report(*reports.status(Individual()), json)
+
+
+@task(help={"limit": "only the latest; 20 by default, all with --json or 0", **JSON})
+def history(c: Context, *, limit: int | None = None, json: bool = False) -> None:
+    """List the generations.
+
+    Example: ./inv history --limit 5
+    """
+    from owner import reports
+
+    report(*reports.history(Individual(), 20 if limit is None and not json else limit), json)
+
+
+@task(help={"generation": "its number or commit; the running one by default", **JSON})
+def show(c: Context, generation: str | None = None, *, json: bool = False) -> None:
+    """Show one generation's motive, diff, gates and outcome.
+
+    Example: ./inv show 3
+    """
+    from owner import reports
+
+    report(*reports.show(Individual(), generation), json)
+
+
+@task(help={"limit": "the last so many lines; 0 for all", "full": "do not shorten them", **JSON})
+def log(c: Context, *, limit: int = 50, full: bool = False, json: bool = False) -> None:
+    """Read the journal.
+
+    Example: ./inv log --limit 10 --full
+    """
+    from owner import reports
+
+    report(*reports.log(Individual(), limit, full, everything=json), json)
+
+
+@task(
+    help={
+        "path": "a folder; with nothing named, the grants are listed",
+        "read_only": "let it read, but not write",
+        "network": "let it use the network",
+        "revoke": "take the grant back",
+    }
+)
+def grant(
+    c: Context,
+    path: str | None = None,
+    *,
+    read_only: bool = False,
+    network: bool = False,
+    revoke: bool = False,
+) -> None:
+    """Let the agent work in a folder, or use the network, from its next turn.
+
+    Example: ./inv grant ~/notes --read-only
+    """
+    from owner import grants
+
+    grants.grant(Individual(), path, not read_only, network, revoke)
+
+
+@task(help=JSON)
+def doctor(c: Context, *, json: bool = False) -> None:
+    """Check this install: git, the cage, the model, the organs, the journal and the disk.
+
+    Example: ./inv doctor
+    """
+    from owner import doctor
+
+    doctor.doctor(Individual(), json)
+
+
+@task
+def demo(c: Context) -> None:
+    """Watch a throwaway individual be born, mutate, fail and recover. It needs no key.
+
+    Example: ./inv demo
+    """
+    from lab import demo
+
+    demo.demo()
+
+
+@task(help={"paths": "test files or folders; all by default", "match": "only tests so named"})
+def test(c: Context, *paths: str, match: str = "") -> None:
+    """Run the tests.
+
+    Example: ./inv test tests/kernel --match rolled_back
+    """
+    workers = ["-n", str(min(8, 2 * (os.cpu_count() or 1)))]  # they mostly wait on processes
+    chosen = [*map(os.path.abspath, paths), "-k", match]
+    os.chdir(CHECKOUT)
+    os.execv(sys.executable, [sys.executable, "-m", "pytest", "-q", *workers, *chosen])
+
+
+TASKS = {name: value for name, value in globals().items() if isinstance(value, Task)}
+
+if "invoke.main" in sys.modules:
+    cli.main(TASKS)
