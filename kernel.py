@@ -71,11 +71,12 @@ STRIKES = 3  # failures with no reply between them, before something has to give
 CALM_SECONDS = 600  # an idle body that lasted this long is not in a crash loop
 KEPT_GENERATIONS = 5  # ready to start; older ones are rebuilt from git when wanted
 PYTHON = (Path(sys.prefix), Path(sys.base_prefix), Path(sys.executable).resolve().parent)
+CAGE_ENV = {"LANG": "C.UTF-8", "GIT_CONFIG_NOSYSTEM": "1"}  # and none of the owner's
 TOOLS = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"  # the cage's PATH, after Python's
 SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /opt /System /Library/Developer /private/var/select
     /etc/alternatives /etc/ld.so.cache /etc/passwd /etc/group /etc/hosts /etc/resolv.conf
     /etc/nsswitch.conf /etc/localtime /etc/os-release /etc/ssl/certs /etc/ssl/cert.pem
-    /etc/pki/ca-trust"""  # what every cage reads; /etc by name only, as root can read its secrets
+    /etc/ssl/openssl.cnf /etc/pki/ca-trust"""  # every cage reads these; root could read all of /etc
 
 
 class Refusal(Exception):
@@ -240,7 +241,8 @@ class State:
                 commit, ask = event["commit"], event.get("ask", 0)
                 born = {"number": event["generation"], "parent": self.commit if ask else ""}
                 born |= {"ask": ask, "hardened": False, "rolled_back": 0}
-                self.lineage = {**self.lineage, commit: born} if ask else {commit: born}
+                self.lineage = self.lineage if ask else {}
+                self.lineage.setdefault(commit, born)
                 self.become(commit, seq)
                 if ask:
                     self.answer(ask, seq)
@@ -252,7 +254,9 @@ class State:
                 self.aside = []
                 if by == "owner":
                     self.went_back, self.reset_due = seq, True
-            case "kernel", "generation.ready":
+            case "kernel", "generation.ready" if event["commit"] in self.lineage:
+                if event["commit"] != self.commit:  # the line that made it current is damaged
+                    self.become(event["commit"], seq)
                 self.lived, self.ready, self.stalled = True, True, ""
             case "kernel", "generation.hardened" if event["commit"] in self.lineage:
                 self.lineage[event["commit"]]["hardened"] = True
@@ -338,7 +342,9 @@ class Journal:
             self.checkpoint_due = self.offset + max(CHECKPOINT_BYTES, 5 * len(line))
         elif line.strip():
             try:
-                self.state.after(decode(line) or {}, len(line))
+                self.state.after(event := decode(line) or {}, len(line))
+                if event["type"] == "grant" or event.get("generation") == 0:
+                    self.checkpoint_due = 0  # nothing else repeats these, should one be damaged
             except (KeyError, TypeError, ValueError):
                 self.damaged.append(self.offset)
 
@@ -567,7 +573,7 @@ class Individual:
                 warden += [f"hidden={path}" for path in hidden]
                 warden += [f"read={path}" for path in cage.reads]
                 warden += [f"write={path}" for path in cage.writes]
-                env = {"HOME": temp, "TMPDIR": temp, "LANG": "C.UTF-8", **cage.env}
+                env = {"HOME": temp, "TMPDIR": temp, **CAGE_ENV, **cage.env}
                 env["PATH"] = f"{cage.env.get('PATH', '')}:{sys.prefix}/bin:{TOOLS}".lstrip(":")
                 warden += [f"bwrap={shutil.which('bwrap') or 'bwrap'}"]
             pipes: Event = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "pass_fds": fds}
@@ -912,6 +918,8 @@ class Kernel:
     def accept(self, body: Body, frame: Event, state: State) -> Event:
         """Append a line for the body. A reply must close the turn that the kernel opened."""
         require(state.since == body.since, "This generation has been replaced.")
+        if frame["type"] == "ready":
+            return self.note("generation.ready", commit=body.commit)
         if frame["type"] == "mutate":
             return self.individual.ask("body", frame["commit"], frame["motive"])
         kind, line = frame["line"]["type"], frame["line"]
@@ -946,7 +954,7 @@ class Kernel:
         try:
             match frame:
                 case {"type": "ready"} if not body.ready:
-                    await self.record("generation.ready", commit=body.commit)
+                    await self.decide(partial(self.accept, body, frame))
                     body.ready, body.silence, self.served, result = True, 0, True, {}
                 case {"type": "busy"} if body.turn and body.age < MAX_TURN_SECONDS:
                     body.silence, result = body.silence if body.interrupted else 0, {}

@@ -17,6 +17,7 @@ BYTES_A_TOKEN = 3  # on the safe side for code and for most scripts
 MAX_WINDOW = 200_000  # tokens; past this, each call costs more than a fresh epoch loses
 MAX_ANSWER = 32_000  # tokens
 ANSWER, HEARD, RETOLD = 0.25, 0.35, 0.2  # shares of the window
+CUT_OFF = "[You were cut off. Go on from there; a call that was cut off did not run.]"
 SHRINKS = (1, 0.5, 0.1)  # of those shares, for each new try after the provider refuses
 
 
@@ -48,11 +49,13 @@ class Context:
     def replayable(self) -> list[Json]:
         """The lines of the last epoch, if it is ours to go on with."""
         lines: list[Json] = []
+        later = 0
         for line in journal.backwards():
+            damaged, later = later > line["seq"] + 1, line["seq"]
             mine = line["by"] == "body"
             foreign = mine and line["type"] == "reply" and "epoch" not in line  # imported
             replaced = line.get("gen") != os.environ["PHARATE_GENERATION"]
-            if foreign or replaced or line["type"] == "message.set_aside":
+            if damaged or foreign or replaced or line["type"] == "message.set_aside":
                 break
             lines += [line] if mine else []
             if mine and line["type"] == "epoch":
@@ -81,8 +84,9 @@ class Context:
                 self.cut = "" if self.open_calls else self.cut + text_of(content)
             case {"type": "tool.called", "id": call} if call in self.open_calls:
                 self.open_calls[call] = UNKNOWN
-            case {"type": "mutation.asked"} if self.open_calls:
-                self.open_calls[next(iter(self.open_calls))] = tools.mutate.ASKED
+            case {"type": "mutation.asked"}:  # so the call under way did take effect
+                for call in [call for call, text in self.open_calls.items() if text == UNKNOWN]:
+                    self.open_calls[call] = tools.mutate.ASKED
             case {"type": "tool.result", "id": call, "text": text} if call in self.open_calls:
                 self.close_call(call, text, line.get("error", False))
             case {"type": "reply", "text": text}:
@@ -132,6 +136,9 @@ class Context:
         texts += [f"What you have done about this so far:\n{progress}"] if progress else []
         self.record("heard", text="\n\n".join(texts) or "[The line is damaged.]", upto=upto)
 
+    def remind(self, text: str) -> None:
+        self.record("heard", text=text, upto=self.upto)
+
     def open_epoch(self, shrink: float) -> None:
         past, progress = retell(self.waiting, self.room(RETOLD * shrink))
         self.record("epoch", setup=self.setup, retold=past)
@@ -145,7 +152,7 @@ class Context:
         while True:
             self.close_calls()
             if self.messages[-1]["role"] == "assistant":
-                self.record("heard", text="[You were cut off. Go on from there.]", upto=self.upto)
+                self.remind(CUT_OFF)
             request = {"system": self.system, "tools": tools.DEFINITIONS, "messages": self.messages}
             request |= {"max_tokens": longest, "cache_control": {"type": "ephemeral"}, **options}
             try:

@@ -3,7 +3,7 @@
 import json
 
 from body import tools
-from body.context import Context, text_of
+from body.context import CUT_OFF, Context, text_of
 from body.wire import Json, Refused, Wire
 
 MAX_REPEATS = 4  # of the same calls with the same results
@@ -34,8 +34,12 @@ def converse(wire: Wire, context: Context) -> tuple[list[Json], str]:
             return content, "The answer was cut off at the model's limit."
         if content:
             context.record("said", content=content)
+        if not calls:
+            context.remind(CUT_OFF)
+        calls.sort(key=lambda call: call["name"] == "mutate")  # it commits what the others change
         step = json.dumps([act(wire, context, call) for call in calls])
         last, repeats = step, repeats + 1 if calls and step == last else 1
+    context.remind("[Call no more tools. Answer in words.]")
     content = usable(context.ask(tool_choice={"type": "none"})["content"], calls=False)
     return content, f"I stopped at a limit: the same call gave the same result {repeats} times."
 

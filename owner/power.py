@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from kernel import CHECKOUT, STAND_IN, Event, Individual, Refusal, require
+from kernel import STAND_IN, Event, Individual, Refusal, require
 from owner.reading import damage, following, line_numbers
 from owner.screen import remark, say
 
@@ -68,11 +68,11 @@ def announce(individual: Individual, verb: str) -> None:
         remark(damage(numbers))
 
 
-def launch(individual: Individual) -> subprocess.Popen[str]:
+def launch(individual: Individual, env: dict[str, str] | None = None) -> subprocess.Popen[str]:
     with (individual.control / "kernel.log").open("ab") as log:
         command = [sys.executable, "-m", "owner.life"]
-        quiet: Event = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        return subprocess.Popen(command, cwd=CHECKOUT, start_new_session=True, **quiet)
+        how: Event = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "env": env}
+        return subprocess.Popen(command, cwd=individual.root, start_new_session=True, **how)
 
 
 def up(individual: Individual) -> None:

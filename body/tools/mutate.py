@@ -5,21 +5,18 @@ import os
 from body import journal
 from body.wire import Json, Wire
 
-ASKED = "Asked. The gates are running. End your turn now; the outcome will wake you."
+ASKED = "The request is made, so this task is done. Tell the owner. The outcome will wake you."
+MAX_FAILED_TURNS = 3  # each failure wakes us, so without a limit we could try for ever
 
 DEFINITION: Json = {
     "name": "mutate",
-    "description": "Ask to become the code in your workspace. Edit first. Returns at once.",
+    "description": "Restart as the changed code in your workspace. Only after a change.",
     "input_schema": {
         "type": "object",
         "properties": {
-            "problem": {"type": "string", "description": "what is wrong"},
-            "evidence": {
-                "type": "array",
-                "items": {"type": "integer"},
-                "description": "seq numbers of the journal lines that show it",
-            },
-            "expectation": {"type": "string", "description": "how one will know that it worked"},
+            "problem": {"type": "string"},
+            "evidence": {"type": "array", "items": {"type": "integer"}, "description": "line seqs"},
+            "expectation": {"type": "string"},
         },
         "required": ["problem", "evidence", "expectation"],
     },
@@ -38,7 +35,23 @@ def git(*arguments: str) -> str:
     return done.stdout.strip()
 
 
+def failed_turns() -> int:
+    """How many turns have seen a mutation fail since anyone last wrote to us."""
+    turns, failed = 0, False
+    for line in journal.backwards():
+        if line["type"] == "message" or turns >= MAX_FAILED_TURNS:
+            break
+        if line["type"] == "reply":
+            turns, failed = turns + failed, False
+        failed |= line["type"] in ("mutation.rejected", "generation.rolled_back")
+    return turns + failed
+
+
 def run(wire: Wire, problem: str, evidence: list[object], expectation: str) -> str:
+    if failed_turns() >= MAX_FAILED_TURNS:
+        raise ValueError(
+            "Your last tries all failed. Stop, and tell your owner what is in the way."
+        )
     git("add", "-A")
     if git("diff", "--cached", "--name-only"):
         git("commit", "-q", "--allow-empty-message", "-m", problem, "-m", expectation)
@@ -47,4 +60,6 @@ def run(wire: Wire, problem: str, evidence: list[object], expectation: str) -> s
     asked = [(line.get("commit"), line.get("motive")) for line in journal.this_turn()]
     if (commit, motive) not in asked:  # a model that repeats its call still asks only once
         wire.call("mutate", commit=commit, motive=motive)
+    if commit == os.environ["PHARATE_GENERATION"]:
+        raise ValueError("No file has changed, so this is refused. Change one with bash first.")
     return ASKED

@@ -1,0 +1,102 @@
+"""Real individuals for the tests. Only the model is scripted, and it is served on loopback."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE_"))]:
+    del os.environ[name]
+
+from hypothesis import settings  # noqa: E402
+
+from lab import stand_in  # noqa: E402
+from lab.server import Server  # noqa: E402
+from lab.throwaway import Throwaway, commit_all, make_species  # noqa: E402
+
+PUPPET = Path(__file__).parent / "kernel/puppet"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share an individual run in one worker."""
+    for item in items:
+        if {"long_lived", "caged"} & set(item.fixturenames):
+            cage = getattr(item, "callspec", None) and item.callspec.params.get("caged")
+            item.add_marker(pytest.mark.xdist_group("-".join([item.path.stem, *(cage or ())])))
+
+
+@pytest.fixture(scope="session")
+def seed_species(tmp_path_factory):
+    return make_species(tmp_path_factory.mktemp("seed"))
+
+
+@pytest.fixture(scope="session")
+def puppet_species(tmp_path_factory):
+    """The kernel's tests never read the body, so they bring a small one of their own."""
+    folder = make_species(tmp_path_factory.mktemp("puppet"), ("body/", "tests/", "organs.toml"))
+    shutil.copytree(PUPPET, folder / "body", ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "tests/body").mkdir(parents=True)
+    (folder / "tests/body/test_puppet.py").write_text(
+        "from body import quirk\n\n\ndef test_it():\n    assert callable(quirk.at)\n"
+    )
+    commit_all(folder, "A puppet for a body")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def species(seed_species):
+    return seed_species
+
+
+@pytest.fixture(scope="module")
+def make(species, tmp_path_factory):
+    """Makes an unborn individual. Each ends by proving that it leaves nothing running."""
+
+    @contextmanager
+    def make(**settings):
+        with Server(window=settings.pop("window", 200_000)) as model:
+            one = Throwaway(tmp_path_factory.mktemp("one").resolve(), species, model)
+            one.env["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
+            one.configure(**settings)
+            try:
+                yield one
+            finally:
+                one.kill("kernel")
+                assert one.survivors() == []
+            assert model.invalid == []
+
+    return make
+
+
+@pytest.fixture
+def unborn(make):
+    with make() as one:
+        yield one
+
+
+@pytest.fixture
+def one(unborn):
+    unborn.up()
+    return unborn
+
+
+@pytest.fixture(scope="module")
+def long_lived(make):
+    with make() as one:
+        one.up()
+        yield one
+
+
+@pytest.fixture
+def shared(long_lived):
+    """One individual for a whole file, for tests that leave its generation as it is."""
+    yield long_lived
+    long_lived.model.script = stand_in.script
+    long_lived.rest()
+    assert long_lived.model.invalid == []
