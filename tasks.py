@@ -190,16 +190,53 @@ def demo(c: Context) -> None:
     demo.demo()
 
 
+@task(
+    help={
+        "names": "which benchmarks; all by default",
+        "quick": "a fiftieth of the work, to see that it runs",
+        "cage": "which kind to use",
+        **JSON,
+    }
+)
+def bench(
+    c: Context, *names: str, quick: bool = False, cage: str = "auto", json: bool = False
+) -> None:
+    """Time throwaway individuals, each figure beside its baseline.
+
+    Example: ./inv bench mutation restart
+    """
+    from lab.bench import run
+
+    report(*run.bench(names, 0.02 if quick else 1, cage), json)
+
+
+@task(help={"faults": "how many", "seed": "picks them", "cage": "which kind to use", **JSON})
+def drill(
+    c: Context, *, faults: int = 100, seed: int = 1, cage: str = "auto", json: bool = False
+) -> None:
+    """Put a throwaway individual through random faults, and check that nothing is lost.
+
+    Example: ./inv drill --faults 1000 --cage landlock
+    """
+    from lab import drill
+
+    facts, text = drill.drill(faults, seed, cage)
+    report(facts, text, json)
+    require(not facts["violations"], f"The drill failed. Its journal is {facts.get('journal')}")
+
+
 @task(help={"paths": "test files or folders; all by default", "match": "only tests so named"})
 def test(c: Context, *paths: str, match: str = "") -> None:
     """Run the tests.
 
     Example: ./inv test tests/kernel --match rolled_back
     """
-    workers = ["-n", str(min(8, 2 * (os.cpu_count() or 1)))]  # they mostly wait on processes
+    workers = ["--dist=loadgroup", "-n", str(min(8, 1 + (os.cpu_count() or 1)))]
     chosen = [*map(os.path.abspath, paths), "-k", match]
     os.chdir(CHECKOUT)
-    os.execv(sys.executable, [sys.executable, "-m", "pytest", "-q", *workers, *chosen])
+    os.execv(
+        sys.executable, [sys.executable, "-m", "pytest", "-q", "--tb=short", *workers, *chosen]
+    )
 
 
 TASKS = {name: value for name, value in globals().items() if isinstance(value, Task)}

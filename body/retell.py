@@ -70,17 +70,19 @@ def retell(waiting: list[int], room: int) -> tuple[str, str]:
     past: list[str] = []
     turn: list[str] = []
     told, limit = turn, room // 4
-    results, hidden, poisoned = set[str](), set[int](), False
+    results, hidden, suspect = set[str](), set[int](), False
     for line in journal.backwards():
         kind = line["type"]
         own_step = line["by"] == "body" and kind in ("tool.called", "tool.result", "mutation.asked")
         if (line["by"], kind) == ("kernel", "message.set_aside"):
             hidden.add(line["message"])
-            told, poisoned = past, True  # neither that line nor what it led to is safe to show
+            suspect = True  # neither that line nor the output that it led to is safe to show
         elif (line["by"], kind) == ("body", "reply"):
-            told, poisoned = past, False
+            told, suspect = past, False
         unheard = line["seq"] >= waiting[0] and kind not in ("reply", "mutation.asked")
-        if not words(line) or line["seq"] in hidden or (poisoned if own_step else unheard):
+        if not words(line) or line["seq"] in hidden or (unheard and not own_step):
+            continue
+        if kind == "tool.result" and suspect:
             continue
         text = tell(line, OLD_TOOL_BYTES if own_step and told is past else limit)
         if kind == "tool.result":

@@ -54,15 +54,20 @@ def text_in(content: list[Event]) -> str:
 
 def this_turn(request: Event) -> tuple[str, list[str]]:
     """What was said to the model since its last whole answer, and each call's result since."""
-    heard, results = [], []
+    blocks: list[Event] = []
     for role, content in reversed(rules.turns(request)):
         if role == "assistant" and not any(block["type"] == "tool_use" for block in content):
             break
-        if role == "user":
-            heard.insert(0, text_in([block for block in content if block["type"] == "text"]))
-            results[:0] = [text_in([block]) for block in content if "tool_use_id" in block]
-    said, _, progress = "\n".join(heard).partition(PROGRESS)
-    return said.strip(), [*re.split(r"(?m)^\[\d+ you called ", progress)[1:], *results]
+        blocks[:0] = content if role == "user" else []
+    heard, results = [], []
+    for block in blocks:
+        if "tool_use_id" in block:
+            results.append(text_in([block]))
+        else:
+            said, _, progress = block.get("text", "").partition(PROGRESS)
+            heard.append(said.strip())
+            results += re.split(r"(?m)^\[\d+ you called ", progress)[1:]
+    return "\n".join(heard), results
 
 
 def script(request: Event) -> Answer:

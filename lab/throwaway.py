@@ -18,10 +18,10 @@ from typing import TypeVar
 
 import psutil
 
-from kernel import CHECKOUT, Event, Individual, Refusal, State, decode, require
+from kernel import CHECKOUT, Event, Individual, Refusal, State, require
 from lab.server import MODEL, Server
 from owner import power, settings
-from owner.reading import following
+from owner.reading import following, since
 
 T = TypeVar("T")
 
@@ -105,8 +105,7 @@ class Throwaway:
         return self.journal.read()
 
     def lines(self, kind: str = "", after: int = 0) -> list[Event]:
-        events = filter(None, map(decode, self.journal.path.read_bytes().split(b"\n")))
-        return [event for event in events if kind in ("", event["type"]) and event["seq"] > after]
+        return [event for event in since(self.journal, after + 1) if kind in ("", event["type"])]
 
     def until(self, condition: Callable[[], T | None]) -> T:
         """Look again after each append, until the condition gives something."""

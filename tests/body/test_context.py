@@ -77,11 +77,13 @@ def test_a_guest_cannot_pass_for_the_owner(kernel):
 
 
 def test_a_message_that_was_set_aside_is_not_shown_again(kernel):
+    kernel.uses("edit", path="a", new="b")
     kernel.crash_at = "reply"
     kernel.say("poison")
     kernel.waiting = [kernel.write("kernel", "message.set_aside", message=1)["seq"]]
     kernel.wake()
     assert "poison" not in str(kernel.requests[-1]) and "set aside" in str(kernel.requests[-1])
+    assert "you called edit" in str(kernel.requests[-1])  # or it might do that again
 
 
 def test_the_journal_reads_backwards_whatever_its_lines_hold(kernel):

@@ -1,0 +1,60 @@
+"""A short drill under each cage, and proof that its checker can fail."""
+
+import sys
+
+import pytest
+
+from lab import drill
+from lab.throwaway import commit_all
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="limits another process")
+
+
+@pytest.mark.parametrize(("cage", "seed"), [("bubblewrap", 4), ("landlock", 5)])
+def test_a_short_drill_has_no_violation(make, cage, seed):
+    with make(cage=cage) as one:
+        facts = drill.exercise(one, 30, seed)
+    assert facts["violations"] == []
+    assert sum(facts["faults"].values()) == 30 and facts["messages"] > 10 and facts["commands"] > 3
+
+
+@pytest.mark.parametrize(
+    ("sound", "broken", "fault", "violation"),
+    [
+        (
+            "self.ready, self.strikes = False, 0",
+            "self.ready, self.strikes, self.waiting = False, 0, []",
+            "kill_the_kernel",
+            "was answered 0 times",
+        ),
+        ("STRIKES = 3", "STRIKES = 1", "kill_the_body", "set aside too soon"),
+        (".write_bytes(torn)", "", "torn_line", "is lost"),
+        (
+            "[[motive], [paths], [organs], [types, smoke, tests]]",
+            "[]",
+            "bad_candidate",
+            "got through",
+        ),
+    ],
+    ids=["forgets messages", "blames the innocent", "deletes torn lines", "has no gates"],
+)
+def test_the_checker_catches_a_broken_kernel(unborn, sound, broken, fault, violation):
+    source = (unborn.root / "kernel.py").read_text()
+    assert source.count(sound) == 1
+    (unborn.root / "kernel.py").write_text(source.replace(sound, broken))
+    commit_all(unborn.root, "A broken kernel")
+    unborn.model.script = model = drill.Model()
+    run = drill.Drill(unborn, model, seed=1)
+    run.begin()
+    for number in range(3):
+        with unborn.journal.locked():
+            run.receipts.messages[unborn.send(text := f"m{number} run")] = text
+        unborn.until(
+            lambda: not unborn.state.waiting or unborn.lines()[-1]["type"] == "tool.called"
+        )
+        run.propose("refused at types") if fault == "bad_candidate" else getattr(run, fault)()
+        run.revive()
+        if fault != "torn_line":
+            unborn.until(unborn.resting)
+    run.end()
+    assert violation in "\n".join(run.verdict())
