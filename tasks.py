@@ -179,15 +179,15 @@ def doctor(c: Context, *, json: bool = False) -> None:
     doctor.doctor(Individual(), json)
 
 
-@task
-def demo(c: Context) -> None:
+@task(help={"svg": "also save it as a picture, in this file"})
+def demo(c: Context, *, svg: str = "") -> None:
     """Watch a throwaway individual be born, mutate, fail and recover. It needs no key.
 
     Example: ./inv demo
     """
     from lab import demo
 
-    demo.demo()
+    demo.demo(svg)
 
 
 @task(

@@ -1,7 +1,9 @@
 """A whole life in a few seconds. Only the model is scripted: kernel, gates and cage are real."""
 
+import re
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -89,7 +91,7 @@ def narrate(console: Console, one: Throwaway, events: Iterator[Event]) -> None:
     """Show what happens, until the individual rests."""
     gates: list[str] = []
     for event in events:
-        if told := event and narration(event, one, gates):
+        if event and (told := narration(event, one, gates)):
             row = Table.grid(padding=(0, 1))
             row.add_column(width=8, justify="right", style="dim")
             row.add_row(told[0], Text(inert(told[1]), told[2]))
@@ -100,8 +102,9 @@ def narrate(console: Console, one: Throwaway, events: Iterator[Event]) -> None:
                 return
 
 
-def demo(console: Console | None = None) -> None:
-    console, started = console or Console(highlight=False), time.monotonic()
+def demo(picture: str) -> None:
+    console = Console(highlight=False, record=bool(picture), width=84 if picture else None)
+    started = time.monotonic()
     console.print(
         "A throwaway individual. The model is a script; the rest is real.", style="italic"
     )
@@ -118,3 +121,6 @@ def demo(console: Console | None = None) -> None:
         require(as_told and FIRST in one.lines("reply")[-1]["text"], "That did not go as told.")
         closing = f"All that took {time.monotonic() - started:.0f} s, in a {one.state.cage} cage."
     console.print(f"\n{closing} Yours starts with ./inv up", style="italic")
+    if picture:
+        svg = console.export_svg(title="./inv demo")
+        Path(picture).write_text(re.sub(r"(?s)@font-face \{.*?\}", "", svg))  # loads no web font

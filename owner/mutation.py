@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from kernel import MAX_MOTIVE, Event, Individual, Refusal, State, require
-from owner import power, talk
+from owner import power, reading, talk
 from owner.describe import describe, generation
 from owner.screen import remark, say
 
@@ -13,7 +13,7 @@ UNEXPLAINED = "The owner changed the workspace."
 
 
 def born(individual: Individual) -> State:
-    state = individual.journal.read()
+    state = reading.current(individual.journal)
     require(state.commit, "Pharate has not been born yet. Run: ./inv up")
     return state
 

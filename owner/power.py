@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from kernel import STAND_IN, Event, Individual, Refusal, require
-from owner.reading import damage, following, line_numbers
+from owner.reading import current, damage, following, line_numbers
 from owner.screen import remark, say
 
 STOP_SECONDS = 10  # for the kernel to end by itself, before it is killed
@@ -77,6 +77,7 @@ def launch(individual: Individual, env: dict[str, str] | None = None) -> subproc
 
 def up(individual: Individual) -> None:
     individual.settings()
+    current(individual.journal)
     log, process = individual.control / "kernel.log", None
     logged = log.stat().st_size if log.exists() else 0
     if not (already := pid(individual)):

@@ -7,9 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from kernel import Event, Journal, decode
+from kernel import MB, Event, Journal, State, decode
 
+OVERDUE = 8 * MB  # of lines since a checkpoint was due; more than any one line can be
 TICK = 0.25  # how often a follower looks up when no bell rings
+
+
+def current(journal: Journal) -> State:
+    """The state. After a large import, this leaves a checkpoint, so that only one command waits."""
+    if journal.read() and journal.offset > journal.checkpoint_due + OVERDUE:
+        with suppress(OSError), journal.locked() as state:
+            journal.checkpoint_due = 2 * journal.offset  # or `append` would write one as well
+            journal.append("kernel", "checkpoint", state=vars(state))
+    return journal.state
 
 
 def next_event(file: BinaryIO) -> Event | None:

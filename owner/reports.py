@@ -26,7 +26,7 @@ def status(individual: Individual) -> tuple[Event, str]:
     settings, process, state = (
         individual.settings(),
         power.pid(individual),
-        individual.journal.read(),
+        reading.current(individual.journal),
     )
     damaged = reading.line_numbers(individual.journal, individual.journal.damaged)
     facts = {
@@ -155,7 +155,7 @@ def newest(individual: Individual, everything: bool) -> Iterator[Event | int]:
 
 def log(individual: Individual, limit: int, full: bool, everything: bool) -> Report:
     state, found = (
-        individual.journal.read(),
+        reading.current(individual.journal),
         list(islice(newest(individual, everything), limit or None)),
     )
     offsets = sorted(item for item in found if isinstance(item, int))

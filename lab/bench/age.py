@@ -29,12 +29,9 @@ def words(chance: random.Random) -> Iterator[str]:
 
 def lineage(one: Throwaway, count: int) -> list[str]:
     """Real commits, each a child of the last, kept by their refs."""
-    head = f"from {one.state.commit}\n"
-    script = "".join(
-        f"commit refs/aged\ncommitter Pharate <pharate@localhost> {n} +0000\ndata 0\n{head * (n == 0)}"
-        f"M 644 inline body/age.txt\ndata {len(str(n))}\n{n}\n"
-        for n in range(count)
-    )
+    commit = "commit refs/aged\ncommitter Pharate <pharate@localhost> 0 +0000\ndata 0\n"
+    script = f"reset refs/aged\nfrom {one.state.commit}\n"
+    script += "".join(f"{commit}M 644 inline body/age.txt\ndata 6\n{n:6}\n" for n in range(count))
     subprocess.run(
         ["git", "fast-import", "--quiet"], cwd=one.root, input=script, text=True, check=True
     )

@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
@@ -97,6 +97,10 @@ def prompt(request: kernel.Event) -> bytes:
     return json.dumps([request["tools"], request["system"], blocks]).encode()
 
 
+def shared_start(one: bytes, other: bytes) -> int:
+    return bisect_left(range(len(one)), True, key=lambda n: not other.startswith(one[: n + 1]))
+
+
 def turn(one: Throwaway, scale: float) -> Iterator[Row]:
     one.configure(window=32_768)  # small enough that epochs do fill
     settle(one)
@@ -115,7 +119,7 @@ def turn(one: Throwaway, scale: float) -> Iterator[Row]:
     yield Row("message to model request", median(to_model), "ms", most=10)
     yield Row("reply to screen", median(to_screen), "ms", most=10)
     prompts = [prompt(request) for request in one.model.requests[start - 1 :]]
-    repeated = sum(len(os.path.commonprefix(pair)) for pair in pairwise(prompts))
+    repeated = sum(shared_start(*pair) for pair in pairwise(prompts))
     yield Row(
         "prompt bytes that repeat a prefix",
         100 * repeated / sum(map(len, prompts[1:])),

@@ -47,11 +47,9 @@ def test_the_checker_catches_a_broken_kernel(unborn, sound, broken, fault, viola
     run = drill.Drill(unborn, model, seed=1)
     run.begin()
     for number in range(3):
-        with unborn.journal.locked():
-            run.receipts.messages[unborn.send(text := f"m{number} run")] = text
-        unborn.until(
-            lambda: not unborn.state.waiting or unborn.lines()[-1]["type"] == "tool.called"
-        )
+        seq = unborn.send(f"m{number} run")
+        run.receipts.messages[seq] = f"m{number} run"
+        unborn.wait("tool.called", seq)
         run.propose("refused at types") if fault == "bad_candidate" else getattr(run, fault)()
         run.revive()
         if fault != "torn_line":
