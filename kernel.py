@@ -105,6 +105,7 @@ class Settings:
     turn_calls: int = 100
     cage: str = "auto"
     organ_hosts: list[str] = field(default_factory=lambda: ["github.com"])
+    embeddings: str = ""  # a model in the cache's models/, for memory
     silence_seconds: int = 30
     check_seconds: int = 120
 
@@ -467,12 +468,12 @@ def read_pins(toml: bytes, hosts: list[str]) -> dict[str, Event]:
 class Individual:
     """One life's files, and what the kernel and the owner's commands both do with them."""
 
-    def __init__(self, root: Path = CHECKOUT) -> None:
+    def __init__(self, root: Path = CHECKOUT, corner: str = "") -> None:
         self.root, self.git_dir = root, root / ".git"
         if self.git_dir.is_file():  # a linked worktree
             self.git_dir = root / self.git_dir.read_text().removeprefix("gitdir:").strip()
         require(self.git_dir.is_dir(), f"{root} has no git history; get Pharate with git clone.")
-        self.control, self.derived = self.git_dir / "pharate", root / ".pharate"
+        self.control, self.derived = self.git_dir / "pharate", root / ".pharate" / corner
         self.workspace, self.home = self.derived / "workspace", self.derived / "home"
         self.generations, self.organs = self.derived / "generations", self.derived / "organs"
         self.journal = Journal(root / "journal/journal.jsonl", self.control)
@@ -519,7 +520,10 @@ class Individual:
             apart = not (path.is_relative_to(guarded) or guarded.is_relative_to(path))
             require(apart, f"{path} cannot be granted: it overlaps {guarded}, which Pharate needs.")
 
-    def body_cage(self, state: State) -> Cage:
+    def model_folder(self, name: str) -> Path:
+        return self.cache / "models" / re.sub(r"\W", "-", name)
+
+    def body_cage(self, state: State, settings: Settings) -> Cage:
         code, organs = self.generations / state.commit, self.organs / state.commit
         reads, writes = [code, organs, self.journal.path.parent], [self.workspace, self.home]
         granted = {}
@@ -534,7 +538,10 @@ class Individual:
                     writes += [git.parent] * grant["write"]  # a mount cannot be swapped for another
         env: Event = {"PHARATE_JOURNAL": self.journal.path, "PHARATE_WORKSPACE": self.workspace}
         env |= {"HOME": self.home, "PATH": organs / "bin", "PHARATE_GENERATION": state.commit}
+        env |= {"PHARATE_MODEL": settings.model, "PHARATE_WINDOW": str(settings.window)}
         env["PHARATE_GRANTS"] = json.dumps({"folders": granted, "network": state.network})
+        if name := settings.embeddings:
+            reads.append(env.setdefault("PHARATE_EMBEDDINGS", self.model_folder(name)))
         return Cage(code, reads, writes, state.network, env)
 
     async def find_cage(self) -> str:
@@ -995,7 +1002,8 @@ class Kernel:
     def outfit(self, state: State) -> object:
         folders = (self.individual.workspace, self.individual.home)  # which an owner may delete
         inodes = [folder.exists() and folder.stat().st_ino for folder in folders]
-        return state.grants, state.network, self.settings.model, self.settings.window, inodes
+        chosen = self.settings.model, self.settings.window, self.settings.embeddings
+        return state.grants, state.network, chosen, inodes
 
     def steer(self, body: Body, state: State) -> bool:
         """Take the next step for the running body, and say whether it should go on running."""
@@ -1059,9 +1067,8 @@ class Kernel:
             return calm
         individual.workspace.mkdir(exist_ok=True)
         individual.home.mkdir(exist_ok=True)
-        cage, (ours, theirs) = individual.body_cage(state), socket.socketpair()
-        cage.env.update(PHARATE_WIRE=str(theirs.fileno()), PHARATE_MODEL=self.settings.model)
-        cage.env.update(PHARATE_WINDOW=str(self.settings.window))
+        cage, (ours, theirs) = individual.body_cage(state, self.settings), socket.socketpair()
+        cage.env["PHARATE_WIRE"] = str(theirs.fileno())
         since, outfit = state.since, self.outfit(state)
         reader, writer = await asyncio.open_connection(sock=ours, limit=MAX_FRAME)
         self.body = body = Body(commit, since, outfit, writer)

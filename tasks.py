@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 from invoke.context import Context
 from invoke.tasks import Task, task
@@ -21,6 +22,7 @@ JSON = {"json": "print JSON, and nothing else"}
         "stand_in": "use the scripted stand-in",
         "window": "the model's window in tokens, in place of what the server reports",
         "day_tokens": "the daily budget",
+        "embeddings": "recall by meaning too: an ONNX model on the model hub, on, or off",
     }
 )
 def setup(
@@ -32,14 +34,17 @@ def setup(
     stand_in: bool = False,
     window: int | None = None,
     day_tokens: int | None = None,
+    embeddings: Annotated[str | None, "on"] = None,
 ) -> None:
     """Choose the model, and prove that it answers.
 
     Example: ./inv setup --url https://api.anthropic.com --model claude-sonnet-5-5 --key-file KEY
     """
-    from owner import settings
+    from owner import models, settings
 
-    more = {"window": window, "day_tokens": day_tokens}
+    more: dict[str, object] = {"window": window, "day_tokens": day_tokens}
+    if embeddings is not None:
+        more["embeddings"] = models.embeddings(Individual(), embeddings)
     settings.setup(Individual(), url, model, key_file, stand_in, more)
 
 
@@ -145,6 +150,57 @@ def log(c: Context, *, limit: int = 50, full: bool = False, json: bool = False) 
 
 @task(
     help={
+        "since": "only from this date or time on, in UTC",
+        "until": "only up to this date or time",
+        "generation": "only what this generation saw",
+        "limit": "how many lines",
+        **JSON,
+    }
+)
+def recall(
+    c: Context,
+    *text: str,
+    since: str = "",
+    until: str = "",
+    generation: str = "",
+    limit: int = 10,
+    json: bool = False,
+) -> None:
+    """Search the agent's past.
+
+    Example: ./inv recall disk full --since 2030-01-01
+    """
+    from owner import memory
+
+    report(*memory.recall(Individual(), " ".join(text), since, until, generation, limit), json)
+
+
+@task(help={"retract": "the number of a fact that is wrong", **JSON})
+def facts(c: Context, *, retract: int | None = None, json: bool = False) -> None:
+    """Show what the agent believes, and why.
+
+    Example: ./inv facts --retract 120
+    """
+    from owner import memory
+
+    report(*memory.facts(Individual(), retract), json)
+
+
+@task(help={"limit": "how many ancestors in all; 0 for every generation", "csv": "as CSV", **JSON})
+def score(
+    c: Context, generation: str = "", *, limit: int = 12, csv: bool = False, json: bool = False
+) -> None:
+    """Compare a generation's turns with its parent's.
+
+    Example: ./inv score 7
+    """
+    from owner import score
+
+    report(*score.score(Individual(), generation, limit, csv), json)
+
+
+@task(
+    help={
         "path": "a folder; with nothing named, the grants are listed",
         "read_only": "let it read, but not write",
         "network": "let it use the network",
@@ -193,13 +249,19 @@ def demo(c: Context, *, svg: str = "") -> None:
 @task(
     help={
         "names": "which benchmarks; all by default",
+        "locomo": "measure recall on this folder of LoCoMo conversations",
         "quick": "a fiftieth of the work, to see that it runs",
         "cage": "which kind to use",
         **JSON,
     }
 )
 def bench(
-    c: Context, *names: str, quick: bool = False, cage: str = "auto", json: bool = False
+    c: Context,
+    *names: str,
+    locomo: str = "",
+    quick: bool = False,
+    cage: str = "auto",
+    json: bool = False,
 ) -> None:
     """Time throwaway individuals, each figure beside its baseline.
 
@@ -207,7 +269,7 @@ def bench(
     """
     from lab.bench import run
 
-    report(*run.bench(names, 0.02 if quick else 1, cage), json)
+    report(*run.bench(names, 0.02 if quick else 1, cage, locomo), json)
 
 
 @task(help={"faults": "how many", "seed": "picks them", "cage": "which kind to use", **JSON})

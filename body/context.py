@@ -9,14 +9,14 @@ import json
 import os
 import zlib
 
-from body import journal, tools
+from body import journal, reminders, tools
 from body.retell import UNKNOWN, retell, size, tell
 from body.wire import Json, Refused, Wire
 
 BYTES_A_TOKEN = 3  # on the safe side for code and for most scripts
 MAX_WINDOW = 200_000  # tokens; past this, each call costs more than a fresh epoch loses
 MAX_ANSWER = 32_000  # tokens
-ANSWER, HEARD, RETOLD = 0.25, 0.35, 0.2  # shares of the window
+ANSWER, HEARD, RETOLD, FACTS, RECALLED = 0.25, 0.3, 0.15, 0.07, 0.05  # shares of the window
 CUT_OFF = "[You were cut off. Go on from there; a call that was cut off did not run.]"
 SHRINKS = (1, 0.5, 0.1)  # of those shares, for each new try after the provider refuses
 
@@ -36,12 +36,14 @@ class Context:
         self.fixed = json.dumps([self.system, tools.DEFINITIONS])
         names = (os.environ[f"PHARATE_{name}"] for name in ("GENERATION", "MODEL", "WINDOW"))
         self.setup = zlib.crc32(" ".join([self.fixed, *names]).encode())
-        self.epoch = 0  # the seq of the line that opened it; 0 when a new one is needed
+        self.epoch = 0  # the seq of the line that opened it
         self.messages: list[Json] = []
         self.tokens = 0
         self.upto = 0  # the last waiting line that the model has been shown
         self.open_calls: dict[str, str] = {}  # by id: what to say if no result comes
         self.cut = ""  # the start of an answer that ran out of tokens
+        self.horizon = 0  # lines before this seq are not in the epoch, unless recalled
+        self.recalled: set[int] = set()
         self.waiting: list[int] = []
         for line in self.replayable():
             self.after(line)
@@ -71,12 +73,16 @@ class Context:
             case {"type": "epoch", "retold": retold}:
                 self.epoch, self.messages, self.open_calls = line["seq"], [], {}
                 self.upto, self.cut = 0, ""
+                self.horizon, self.recalled = line.get("horizon", 0), set(line.get("recalled", ()))
                 self.tokens = size(self.fixed) // BYTES_A_TOKEN
                 if retold:
-                    self.say("user", f"Our conversation so far:\n{retold}")
+                    self.say("user", retold)
                     self.say("assistant", "Noted.")
             case {"type": "heard", "text": text, "upto": upto}:
+                if line.get("reminders"):
+                    self.say("user", line["reminders"])
                 self.say("user", text)
+                self.recalled.update(line.get("recalled", ()))
                 self.upto = upto
             case {"type": "said", "content": content}:
                 self.add("assistant", content)
@@ -120,29 +126,43 @@ class Context:
     def hear(self, waiting: list[int]) -> None:
         """Start a turn: show as many of the waiting lines as fit. The rest get later turns."""
         self.waiting = waiting
-        if not self.epoch or waiting[-1] < self.upto:
+        if not 0 < self.upto <= waiting[-1]:  # no whole epoch, or one that is ahead of this turn
             self.open_epoch(1)
         elif new := [seq for seq in waiting if seq > self.upto]:
-            self.show(new, 1, "")
+            self.show(new, 1, "", reminders.retractions())
 
-    def show(self, waiting: list[int], shrink: float, progress: str) -> None:
-        texts, room, upto = [], self.room(HEARD * shrink), waiting[-1]
+    def show(self, waiting: list[int], shrink: float, progress: str, notes: list[str]) -> None:
+        texts, asked, room, upto = [], [], self.room(HEARD * shrink), waiting[-1]
         for line in journal.lines(waiting):
             text = tell(line, self.room(HEARD * shrink))
             if (room := room - size(text)) < 0 and texts:
                 upto = waiting[waiting.index(line["seq"]) - 1]
                 break
             texts.append(text)
+            asked += [str(line.get("text"))] if line["type"] == "message" else []
         texts += [f"What you have done about this so far:\n{progress}"] if progress else []
-        self.record("heard", text="\n\n".join(texts) or "[The line is damaged.]", upto=upto)
+        room = self.room(RECALLED * shrink)
+        found = (
+            reminders.recalled("\n".join(asked), self.horizon, self.recalled, room) if asked else {}
+        )
+        notes = [*notes, *found.values()]
+        extra = {"reminders": "\n".join([reminders.RECALLED, *notes])} if notes else {}
+        text = "\n\n".join(texts) or "[The line is damaged.]"
+        self.record("heard", text=text, upto=upto, recalled=list(found), **extra)
 
     def remind(self, text: str) -> None:
         self.record("heard", text=text, upto=self.upto)
 
     def open_epoch(self, shrink: float) -> None:
-        past, progress = retell(self.waiting, self.room(RETOLD * shrink))
-        self.record("epoch", setup=self.setup, retold=past)
-        self.show(self.waiting, shrink, progress)
+        past, progress, horizon = retell(self.waiting, self.room(RETOLD * shrink))
+        facts = reminders.standing_facts(self.room(FACTS * shrink))
+        parts = {
+            "Facts that you have kept:": "\n".join(facts.values()),
+            "Our conversation so far:": past,
+        }
+        retold = "\n\n".join(f"{title}\n{text}" for title, text in parts.items() if text)
+        self.record("epoch", setup=self.setup, retold=retold, horizon=horizon, recalled=list(facts))
+        self.show(self.waiting, shrink, progress, [])
 
     def ask(self, **options: object) -> Json:
         """The model's next answer. A request that cannot go as it is gets a fresh epoch."""

@@ -2,6 +2,8 @@
 
 import json
 import os
+import zlib
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from body.wire import Json
@@ -15,10 +17,8 @@ def parse(raw: bytes) -> Json | None:
         line = json.loads(raw)
     except (ValueError, RecursionError):
         return None
-    match line:
-        case {"seq": int(), "by": str(), "type": str()}:
-            return line
-    return None
+    stamped = type(line) is dict and type(line.get("seq")) is int
+    return line if stamped and type(line.get("by")) is type(line.get("type")) is str else None
 
 
 def backwards() -> Iterator[Json]:
@@ -33,8 +33,41 @@ def backwards() -> Iterator[Json]:
             yield from filter(None, map(parse, reversed(raws)))
 
 
+def forwards(offset: int) -> Iterator[tuple[Json | None, int]]:
+    """Each whole line from this offset on, with the offset after it."""
+    with open(os.environ["PHARATE_JOURNAL"], "rb") as file:
+        file.seek(offset)
+        for raw in file:
+            if not raw.endswith(b"\n"):
+                return
+            yield parse(raw), (offset := offset + len(raw))
+
+
+def size() -> int:
+    return os.path.getsize(os.environ["PHARATE_JOURNAL"])
+
+
+def mark(offset: int) -> int:
+    """A checksum of what comes just before an offset, to tell this journal from another."""
+    with open(os.environ["PHARATE_JOURNAL"], "rb") as file:
+        return zlib.crc32(os.pread(file.fileno(), min(offset, 512), max(0, offset - 512)))
+
+
+def line(seq: int) -> Json | None:
+    """One line, however old: seq rises with the offset, so it is found by bisection."""
+    with open(os.environ["PHARATE_JOURNAL"], "rb") as file:
+
+        def first_from(offset: int) -> Json:
+            file.seek(max(0, offset - 1))
+            file.readline(-1 if offset else 0)
+            return next(filter(None, map(parse, file)), {"seq": float("inf")})
+
+        found = first_from(bisect_left(range(size()), seq, key=lambda at: first_from(at)["seq"]))
+    return found if found["seq"] == seq else None
+
+
 def lines(wanted: list[int]) -> list[Json]:
-    """The lines with these seqs, oldest first."""
+    """Some recent lines, the oldest first."""
     found, missing = [], set(wanted)
     for line in backwards():
         if line["seq"] in missing:

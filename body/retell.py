@@ -65,11 +65,14 @@ def tell(line: Json, limit: int) -> str:
     return f"[{line['seq']} {speaker}] {clip(text.strip(), limit, rest)}"
 
 
-def retell(waiting: list[int], room: int) -> tuple[str, str]:
-    """The newest that fits in `room` bytes: of earlier turns, and of the one under way."""
+def retell(waiting: list[int], room: int) -> tuple[str, str, int]:
+    """The newest that fits in `room` bytes: of earlier turns, and of the one under way.
+
+    Then the seq below which lines were left out, or 0 if none were.
+    """
     past: list[str] = []
     turn: list[str] = []
-    told, limit = turn, room // 4
+    told, limit, horizon = turn, room // 4, 0
     results, hidden, suspect = set[str](), set[int](), False
     for line in journal.backwards():
         kind = line["type"]
@@ -90,7 +93,8 @@ def retell(waiting: list[int], room: int) -> tuple[str, str]:
         elif kind == "tool.called" and line.get("id") not in results:
             text += f"\n{UNKNOWN}"
         if (room := room - size(text)) < 0:
-            past.append("[Earlier lines are in $PHARATE_JOURNAL.]")
+            past.append("[Earlier lines are left out. Use recall.]")
+            horizon = line["seq"] + 1
             break
         (told if own_step else past).append(text)
-    return "\n".join(reversed(past)), "\n".join(reversed(turn))
+    return "\n".join(reversed(past)), "\n".join(reversed(turn)), horizon

@@ -50,7 +50,7 @@ def act(wire: Wire, context: Context, call: Json) -> list[object]:
     # Written down first: after a crash, this is how we know not to run it twice.
     context.record("tool.called", id=call["id"], name=call["name"], input=call["input"])
     text, error = tools.run(wire, call["name"], call["input"])
-    context.record("tool.result", id=call["id"], text=text, error=error)
+    context.record("tool.result", id=call["id"], name=call["name"], text=text, error=error)
     return [call["name"], call["input"], text]
 
 

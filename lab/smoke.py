@@ -21,7 +21,7 @@ from lab import stand_in
 from lab.stand_in import Answer, calls, says
 
 TAIL_LINES, TAIL_BYTES = 300, 2 * kernel.MB
-SETTINGS: Event = {"url": "", "model": kernel.STAND_IN, "turn_calls": 20}
+SETTINGS: Event = {"url": "", "model": kernel.STAND_IN, "embeddings": "", "turn_calls": 20}
 SETTINGS |= {"turn_tokens": 10**9, "day_tokens": 10**9}
 PLACEHOLDERS = {"string": "smoke", "integer": 1, "number": 1, "array": [], "boolean": False}
 

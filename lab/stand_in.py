@@ -14,6 +14,7 @@ from lab import rules
 LABEL = "[stand-in]"
 ORDER = re.compile(r"(?m)^(?:\[(\d+) owner\] )?(run|mutate): (.+)$")
 PROGRESS = "What you have done about this so far:"
+RECALLED = "From your memory"
 INTRODUCTION = (
     "I am a script, not a model: I obey `run: COMMAND` and `mutate: WHY`, and no more. "
     "`./inv setup` gives me a real one."
@@ -63,7 +64,7 @@ def this_turn(request: Event) -> tuple[str, list[str]]:
     for block in blocks:
         if "tool_use_id" in block:
             results.append(text_in([block]))
-        else:
+        elif not block.get("text", "").startswith(RECALLED):
             said, _, progress = block.get("text", "").partition(PROGRESS)
             heard.append(said.strip())
             results += re.split(r"(?m)^\[\d+ you called ", progress)[1:]

@@ -85,7 +85,7 @@ class Throwaway:
 
     def attempt(self, *words: str | Path, typed: str = "") -> subprocess.CompletedProcess[str]:
         with self.start(*words) as process:
-            out, err = process.communicate(typed, PATIENCE)
+            out, err = process.communicate(typed, 2 * PATIENCE)
         return subprocess.CompletedProcess(words, process.returncode, out, err)
 
     def inv(self, *words: str | Path, typed: str = "") -> str:

@@ -3,7 +3,8 @@
 Invoke has no optional or repeated positionals and chains tasks, so `back 2` would fail and
 `recall shut down` would run `down`. It loads tasks.py before it parses a task's arguments, and
 tasks.py hands over to `main` there. A task's signature is its command line: ordinary parameters
-are positional, and keyword-only ones are flags.
+are positional, and keyword-only ones are flags. `Annotated[T, value]` is a flag whose value may be
+left out.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import inspect
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn, get_args
+from typing import Annotated, Any, NoReturn, get_args, get_origin
 
 from invoke.context import Context
 from invoke.tasks import Task
@@ -45,8 +46,11 @@ def parser_for(name: str, task: Task[Any], prefix: str) -> Parser:
     text, raw = inspect.getdoc(task.body), argparse.RawDescriptionHelpFormatter
     parser = Parser(prefix + name, description=text, formatter_class=raw, allow_abbrev=False)
     for parameter in parameters(task):
-        key, kind = parameter.name, (*get_args(parameter.annotation), parameter.annotation)[0]
+        key, kind = parameter.name, parameter.annotation
         how: dict[str, Any] = {"help": task.help.get(key)}
+        if get_origin(kind) is Annotated:
+            kind, how["const"], how["nargs"] = *get_args(kind), "?"
+        kind = (*get_args(kind), kind)[0]
         if parameter.default is not parameter.empty:
             how["default"] = parameter.default
         if kind is bool:

@@ -48,6 +48,8 @@ def describe(event: Event, state: State) -> str:
             return f"{which.capitalize()} {'is ready' if 'ready' in kind else 'has hardened'}."
         case "kernel" | "owner", "generation.rolled_back":
             return f"Rolled back to {which}. {get('reason')}\n{get('stderr', '')}".strip()
+        case "body", "fact.stated":
+            return str(get("rule") or f"{get('subject')} {get('relation')} {get('value')}")
         case "kernel", "body.failed":
             return f"The body failed. {get('reason')}\n{get('stderr')}".strip()
         case "kernel", "message.set_aside":

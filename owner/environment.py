@@ -1,6 +1,7 @@
-"""Makes `.venv` follow the lock file. `./inv` runs this before any library is there."""
+"""Makes `.venv` follow the lock file, and adds extras. It runs before any library is there."""
 
 import fcntl
+import importlib
 import re
 import shutil
 import subprocess
@@ -8,43 +9,45 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-LOCK, ENV = ROOT / "requirements.lock", ROOT / ".venv"
-PYTHON, STAMP = ENV / "bin/python", ENV / "requirements.lock"
+LOCK = ROOT / "requirements.lock"
 
 
 def step(command: list[str | Path], otherwise: str) -> None:
     """Run a command, showing one line of progress, and all that it said only if it fails."""
-    said = []
+    said, start, end = [], *(("\r\033[K", "") if sys.stderr.isatty() else ("", "\n"))
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     ) as process:
         for line in process.stdout or ():
             said.append(line)
             if line.startswith(("Collecting", "Processing", "Installing")):
-                shown = "  " + re.sub(r"/.*/| \(.*|:.*", "", line.strip())
-                print(
-                    f"\r\033[K{shown}" if sys.stdout.isatty() else f"{shown}\n", end="", flush=True
-                )
-    print("\r\033[K" if sys.stdout.isatty() else "", end="")
+                shown = re.sub(r"\S*/| \(.*|:.*", "", line.strip())
+                print(f"{start}  {shown[:70]}", end=end, file=sys.stderr, flush=True)
+    print(start, end="", file=sys.stderr)
     if process.returncode:
         sys.exit(f"{''.join(said[-12:])}\n{otherwise}")
 
 
-def main() -> None:
-    with LOCK.open("rb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # two first commands at once make one environment
-        if PYTHON.exists() and STAMP.exists() and STAMP.read_bytes() == lock.read():
+def follow(lock: Path, env: Path, what: str) -> None:
+    """Install what a lock file pins, unless that is done. A copy of it in `env` says so."""
+    python, stamp = env / "bin/python", env / lock.name
+    with LOCK.open("rb") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # two first commands at once make one environment
+        if python.exists() and stamp.exists() and stamp.read_bytes() == lock.read_bytes():
             return
-        print(
-            "Making Pharate's Python environment in .venv (about half a minute, once)", flush=True
-        )
-        if not (PYTHON.exists() and (ENV / "bin/pip").exists()):
-            venv: list[str | Path] = [sys.executable, "-m", "venv", "--clear", ENV]
+        print(f"Installing {what} (about half a minute, once)", file=sys.stderr)
+        if not (python.exists() and (env / "bin/pip").exists()):
+            venv: list[str | Path] = [sys.executable, "-m", "venv", "--clear", env]
             step(venv, "Python cannot make an environment. On Debian, install python3-venv.")
-        pip = [PYTHON, "-um", "pip", "install", "--disable-pip-version-check", "--require-hashes"]
-        step([*pip, "--no-deps", "-r", LOCK], "The libraries cannot be installed; see above.")
-        shutil.copy(LOCK, STAMP)
+        pip = [python, "-um", "pip", "install", "--disable-pip-version-check", "--require-hashes"]
+        step([*pip, "--no-deps", "-r", lock], "The libraries cannot be installed; see above.")
+        shutil.copy(lock, stamp)
+
+
+def need(extra: str) -> None:
+    follow(ROOT / f"extras/{extra}.lock", Path(sys.prefix), f"the extra for {extra}")
+    importlib.invalidate_caches()
 
 
 if __name__ == "__main__":
-    main()
+    follow(LOCK, ROOT / ".venv", "Pharate's Python environment in .venv")

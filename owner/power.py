@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from kernel import STAND_IN, Event, Individual, Refusal, require
+from owner import environment
 from owner.reading import current, damage, following, line_numbers
 from owner.screen import remark, say
 
@@ -76,7 +77,8 @@ def launch(individual: Individual, env: dict[str, str] | None = None) -> subproc
 
 
 def up(individual: Individual) -> None:
-    individual.settings()
+    if individual.settings().embeddings:
+        environment.need("embeddings")
     current(individual.journal)
     log, process = individual.control / "kernel.log", None
     logged = log.stat().st_size if log.exists() else 0

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from textwrap import indent
 
-from kernel import STAND_IN, Event, Individual, Refusal, State, decode
+from kernel import PLATFORM, STAND_IN, Event, Individual, Refusal, State, decode
 from owner import power, reading
 from owner.describe import describe, motive
 from owner.mutation import born, find
@@ -20,6 +20,13 @@ def cage_of(individual: Individual) -> str | None:
     with suppress(Refusal):
         return individual.journal.state.cage or asyncio.run(individual.find_cage())
     return None
+
+
+def memory_of(individual: Individual) -> str:
+    organs = individual.organs / individual.journal.state.commit / "bin"
+    if organs.exists() and not (organs / "rayforce").is_symlink():
+        return f"only recent turns, as organs.toml pins no RayforceDB for {PLATFORM}"
+    return "on"
 
 
 def status(individual: Individual) -> tuple[Event, str]:
@@ -48,6 +55,7 @@ def status(individual: Individual) -> tuple[Event, str]:
         "unanswered": len(state.waiting),
         "pending_mutations": len(state.asks),
         "stalled": state.stalled or None,
+        "memory": memory_of(individual),
         "damaged_lines": damaged,
         "settings": str(individual.config / "settings.toml"),
     }
@@ -64,6 +72,7 @@ def status(individual: Individual) -> tuple[Event, str]:
         "unanswered": f"{len(state.waiting)} lines" if state.waiting else "",
         "mutations": f"{len(state.asks)} pending" if state.asks else "",
         "waiting": state.stalled,
+        "memory": facts["memory"] if facts["memory"] != "on" else "",
         "journal": reading.damage(damaged) if damaged else "",
         "workspace": individual.workspace,
         "settings": facts["settings"],

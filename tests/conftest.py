@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+
+from kernel import CHECKOUT, read_pins
+from lab import stand_in
+from lab.server import Server
+from lab.throwaway import Throwaway, commit_all, make_species
+from mechanisms.archives import fetch, unpack
+
+PUPPET = Path(__file__).parent / "kernel/puppet"
 
 for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE_"))]:
     del os.environ[name]
-
-from hypothesis import settings  # noqa: E402
-
-from lab import stand_in  # noqa: E402
-from lab.server import Server  # noqa: E402
-from lab.throwaway import Throwaway, commit_all, make_species  # noqa: E402
-
-PUPPET = Path(__file__).parent / "kernel/puppet"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,6 +30,16 @@ def pytest_collection_modifyitems(items):
         if {"long_lived", "caged"} & set(item.fixturenames):
             cage = getattr(item, "callspec", None) and item.callspec.params.get("caged")
             item.add_marker(pytest.mark.xdist_group("-".join([item.path.stem, *(cage or ())])))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def organs(tmp_path_factory):
+    """The body's tests find its organs on the PATH, as they do at the gate."""
+    folder, cache = tmp_path_factory.mktemp("organs"), tmp_path_factory.getbasetemp() / "cache"
+    for name, pin in read_pins((CHECKOUT / "organs.toml").read_bytes(), ["github.com"]).items():
+        unpack(fetch(pin, cache / "pharate/organs"), folder / name, name)
+        (program := folder / name / pin["program"]).chmod(0o755)
+        os.environ["PATH"] = f"{program.parent}:{os.environ['PATH']}"
 
 
 @pytest.fixture(scope="session")

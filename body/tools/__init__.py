@@ -4,10 +4,10 @@ To add one, write the module and list it in TOOLS. A tool raises ValueError to s
 `bash` and `mutate` must keep their names and inputs: the smoke run calls them.
 """
 
-from body.tools import bash, edit, mutate
+from body.tools import bash, edit, fact, mutate, query, recall
 from body.wire import Json, Refused, Wire
 
-TOOLS = {tool.DEFINITION["name"]: tool for tool in (bash, edit, mutate)}
+TOOLS = {tool.DEFINITION["name"]: tool for tool in (bash, edit, mutate, recall, fact, query)}
 DEFINITIONS = [tool.DEFINITION for tool in TOOLS.values()]
 TYPES = {"string": str, "integer": int, "number": (int, float), "array": list, "boolean": bool}
 

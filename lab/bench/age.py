@@ -5,7 +5,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, product
 from statistics import median
 
 from kernel import CHECKPOINT_BYTES, Event, encode
@@ -18,10 +18,15 @@ LINES, GENERATIONS, DAYS = 1_000_000, 1000, 365
 VOCABULARY = 50_000
 
 
+def vocabulary() -> list[str]:
+    """Made-up words, the commonest first."""
+    syllables = [consonant + vowel for consonant in "bdfgklmnprtvz" for vowel in "aou"]
+    return random.Random(0).sample(list(map("".join, product(syllables, repeat=3))), VOCABULARY)
+
+
 def words(chance: random.Random) -> Iterator[str]:
-    """Sentences of made-up words, a few of them common and most of them rare (Zipf's law)."""
-    syllables = [consonant + vowel for consonant in "bdfgklmnprtvz" for vowel in "aiou"]
-    known = ["".join(chance.choices(syllables, k=chance.randint(2, 4))) for _ in range(VOCABULARY)]
+    """Sentences in which a few words are common and most are rare (Zipf's law)."""
+    known = vocabulary()
     weights = list(accumulate(1 / rank for rank in range(1, VOCABULARY + 1)))
     while True:
         yield " ".join(chance.choices(known, cum_weights=weights, k=chance.randint(5, 45)))
@@ -66,12 +71,15 @@ def grow_old(one: Throwaway, lines: int, generations: int) -> None:
             usage["cache_read_input_tokens"] = chance.randrange(9000)
             write("kernel", "model.answered", model="aged", usage=usage, ms=chance.randrange(5000))
 
+        first, before = state.seq, len(state.lineage) - 1
         for number, commit in enumerate(commits, 1):
             ask = write("owner", "mutation.asked", commit=commit, motive=next(sentences))
-            write("kernel", "generation.promoted", commit=commit, ask=ask, generation=number)
+            write(
+                "kernel", "generation.promoted", commit=commit, ask=ask, generation=before + number
+            )
             write("kernel", "generation.ready", commit=commit)
             write("kernel", "generation.hardened", commit=commit)
-            while state.waiting or state.seq < lines * number / generations:
+            while state.waiting or state.seq < first + (lines - first) * number / generations:
                 upto = write("owner", "message", text=next(sentences))
                 if chance.random() < 0.5:
                     answered()

@@ -4,9 +4,10 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 
 from kernel import Event, require
-from lab.bench import age, cycle
+from lab.bench import age, cycle, evidence, memory
 from lab.bench.rows import Row
 from lab.server import Server
 from lab.throwaway import Throwaway, throwaway
@@ -19,6 +20,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "restart": cycle.restart,
     "turn": cycle.turn,
     "age": age.age,
+    "memory": memory.memory,
 }
 
 
@@ -27,7 +29,7 @@ def number(value: float) -> str:
 
 
 def line(row: Row) -> str:
-    unit = "x" if row.baseline else f" {row.unit}"
+    unit = "x" if row.baseline else f" {row.unit}".rstrip()
     beside = f"{row.beside}: {number(row.baseline)} {row.unit}" if row.baseline else ""
     limits = (("≤", row.most), ("≥", row.least))
     target = "".join(f"{sign} {number(limit)}{unit}" for sign, limit in limits if limit is not None)
@@ -37,16 +39,19 @@ def line(row: Row) -> str:
     return f"{row.name:<38}{figure:>11}  {beside:<42}{ratio:>8}  {target:<11}{verdict}".rstrip()
 
 
-def bench(names: tuple[str, ...], scale: float, cage: str) -> tuple[Event, str]:
+def bench(names: tuple[str, ...], scale: float, cage: str, locomo: str) -> tuple[Event, str]:
     unknown = set(names) - set(BENCHMARKS)
     require(not unknown, f"The benchmarks are {', '.join(BENCHMARKS)}; not {', '.join(unknown)}.")
     rows: list[Row] = []
-    for name in names or BENCHMARKS:
+    chosen = {name: BENCHMARKS[name] for name in names or ([] if locomo else BENCHMARKS)}
+    if locomo:
+        chosen["evidence"] = partial(evidence.evidence, evidence.conversations(locomo))
+    for name, benchmark in chosen.items():
         remark(f"Measuring {name} ...")
         with Server() as server, throwaway(server) as one:
             one.configure(cage=cage, day_tokens=10**12)
             one.up()
-            for row in BENCHMARKS[name](one, scale):
+            for row in benchmark(one, scale):
                 remark(f"  {row.name}")
                 rows.append(row)
             used = one.state.cage

@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from body.context import Context
+from body.memory import memory
 from body.turn import take_turn
 from body.wire import Refused
 
@@ -23,6 +24,7 @@ class Kernel:
 
     def __init__(self, folder):
         self.journal, self.workspace = folder / "journal.jsonl", folder / "workspace"
+        self.time = "2030-01-01T09:00:00.000Z"
         self.interrupted = threading.Event()
         self.lines, self.answers, self.requests, self.waiting = [], [], [], []
         self.generation, self.crash_at, self.context = "first", None, None
@@ -30,6 +32,7 @@ class Kernel:
     def write(self, by, kind, **fields):
         line = {
             "seq": len(self.lines) + 1,
+            "ts": self.time,
             "gen": self.generation,
             "by": by,
             "type": kind,
@@ -97,4 +100,7 @@ def kernel(tmp_path, monkeypatch):
     for name, value in env.items():
         monkeypatch.setenv(f"PHARATE_{name}", str(value))
     monkeypatch.setenv("HOME", str(tmp_path))
-    return made
+    monkeypatch.delenv("PHARATE_EMBEDDINGS", raising=False)
+    yield made
+    memory().close()
+    memory.cache_clear()

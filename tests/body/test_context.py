@@ -46,6 +46,18 @@ def test_a_call_cut_off_by_a_crash_is_not_run_again(kernel):
     assert len(kernel.of("tool.called")) == 1
 
 
+def test_a_crash_while_an_epoch_opens_does_not_hide_what_was_done(kernel):
+    kernel.uses("edit", path="a", new="b")
+    kernel.answers.append(Refused("overflow", "prompt is too long"))
+    kernel.crash_at = "reply"
+    kernel.say("make a")
+    cut = kernel.of("epoch")[-1]["seq"]
+    kernel.lines[cut:] = []
+    kernel.journal.write_text("".join(json.dumps(line) + "\n" for line in kernel.lines))
+    kernel.wake()
+    assert "you called edit" in str(kernel.requests[-1])
+
+
 def test_a_full_window_opens_a_new_epoch(kernel):
     for number in range(12):
         kernel.say(f"message {number} " + "padding " * 400)

@@ -1,0 +1,66 @@
+"""The `query` tool: questions and rules over facts and events, and the score."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from body.memory import facts, memory
+from body.wire import Json, Wire
+
+if TYPE_CHECKING:
+    from body.memory.store import Store
+
+DEFINITION: Json = {
+    "name": "query",
+    "description": "Datalog on facts and lineage, as in ?- parent(X, Y). Or: facts. Or: score.",
+    "input_schema": {
+        "type": "object",
+        "properties": {"text": {"type": "string"}},
+        "required": ["text"],
+    },
+}
+MAX_ROWS = 60
+
+
+def some(rows: list[str], otherwise: str) -> str:
+    more = [f"[and {len(rows) - MAX_ROWS} more]"] if len(rows) > MAX_ROWS else []
+    return "\n".join([*rows[:MAX_ROWS], *more]) or otherwise
+
+
+def score() -> str:
+    from body.memory.score import MEASURES, compare, totals
+
+    def figure(number: float | None) -> str:
+        return "none" if number is None else f"{number:.4g}"
+
+    counted = memory().use(lambda store: totals(store.engine, memory().progress("Counting turns")))
+    [row] = compare(*counted, os.environ["PHARATE_GENERATION"], 1)
+    lines = [f"Means over your {row['turns']} turns, and your parent's {row['parent_turns']}:"]
+    for name, found in ((name, row[name]) for name in MEASURES):
+        lines += [
+            f"{name}: {figure(found['mean'])}, was {figure(found['parent'])}; {found['verdict']}"
+        ]
+    return "\n".join(lines)
+
+
+def run(wire: Wire, text: str) -> str:
+    from body.memory import rules
+
+    if (word := text.strip(" .").lower()) == "score":
+        return score()
+    believed = memory().use(lambda store: facts.standing(store.notes()))
+    if word == "facts":
+        return some([facts.listed(fact) for fact in reversed(believed.values())], "No facts.")
+    clauses, kept = list(rules.parse(text)), [f["rule"] for f in believed.values() if "rule" in f]
+    new = {clause.text: clause for clause in clauses if clause.head and clause.text not in kept}
+    known = [*(clause for rule in kept for clause in rules.parse(rule)), *new.values()]
+
+    def ask(store: Store) -> list[dict[str, str]]:
+        return [row for c in clauses if not c.head for row in rules.answer(store, c, known)]
+
+    rows = [
+        ", ".join(f"{name} = {thing}" for name, thing in row.items()) for row in memory().use(ask)
+    ]
+    saved = [f"Rule kept as #{wire.append('fact.stated', rule=rule)['seq']}." for rule in new]
+    return some([*saved, *rows], "Nothing matches.")

@@ -1,0 +1,104 @@
+"""`recall` and `facts`. Memory is the body's code, so it answers from inside the cage."""
+
+import asyncio
+import json
+import socket
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from dataclasses import replace
+from typing import Any
+
+from kernel import MAX_FRAME, MB, Cage, Event, Individual, Refusal, State, encode, require
+from owner import reading
+from owner.describe import describe
+from owner.mutation import born, find
+from owner.screen import one_line, remark
+
+Ask = Callable[[Event], Awaitable[Any]]
+
+MAX_LIMIT = 1000
+SILENCE_SECONDS = 600  # it may have to wait while the running body rebuilds
+
+
+@asynccontextmanager
+async def serving(individual: Individual, cage: Cage) -> AsyncIterator[Ask]:
+    """A way to run body/memory/__main__.py's commands, showing their progress."""
+
+    async def ask(request: Event) -> Any:
+        answer, shown = {}, ""
+        writer.write(encode(request))
+        try:
+            while line := await asyncio.wait_for(reader.readline(), SILENCE_SECONDS):
+                if "progress" not in (answer := json.loads(line)):
+                    break
+                if shown != (shown := answer["progress"]):
+                    remark(one_line(shown, 200))
+        except (OSError, ValueError):
+            await asyncio.wait([ended], timeout=1)  # its last words say more
+        if "result" not in answer:
+            said = printed.decode(errors="replace").strip().rpartition("\n")[2]
+            raise Refusal(answer.get("error") or f"Its memory gave no answer. {said}")
+        return answer["result"]
+
+    ours, theirs = socket.socketpair()
+    argv = [sys.executable, "-m", "body.memory", str(theirs.fileno())]
+    reader, writer = await asyncio.open_connection(sock=ours, limit=8 * MAX_FRAME)
+    async with individual.start(argv, cage, [theirs.fileno()]) as (ended, printed):
+        theirs.close()
+        with closing(writer):
+            yield ask
+
+
+@asynccontextmanager
+async def generations_memory(individual: Individual) -> AsyncIterator[Ask]:
+    state = born(individual)
+    await individual.lay_out(state.commit)
+    individual.home.mkdir(exist_ok=True)
+    ungranted = individual.body_cage(State(commit=state.commit), individual.settings())
+    async with serving(individual, replace(ungranted, writes=[individual.home])) as ask:
+        yield ask
+
+
+def ask_once(memory: AbstractAsyncContextManager[Ask], **request: object) -> list[Event]:
+    async def once() -> list[Event]:
+        async with memory as ask:
+            return await ask(request)
+
+    return asyncio.run(once())
+
+
+def speaker(line: Event) -> str:
+    return {"reply": "agent", "message": line["by"]}.get(line["type"], line["type"])
+
+
+def recall(
+    individual: Individual, text: str, since: str, until: str, generation: str, limit: int
+) -> tuple[object, str]:
+    require(text.strip(), "Say what to look for: ./inv recall TEXT")
+    require(len(text) <= MB and 0 < limit <= MAX_LIMIT, f"--limit runs from 1 to {MAX_LIMIT}.")
+    commit = find(born(individual), generation) if generation else ""
+    request = {"text": text, "since": since, "until": until, "commit": commit, "limit": limit}
+    hits, rows = ask_once(generations_memory(individual), command="recall", **request), []
+    for hit in hits:
+        rows.append(f"{hit['seq']:>7}  {hit['ts'][:16].replace('T', ' ')}  {speaker(hit)}")
+        for line in sorted([hit, *hit["neighbours"]], key=lambda line: line["seq"]):
+            near = f"  {line['seq']} {speaker(line)}: {one_line(line['text'], 64)}"
+            rows.append(f"{'':7}" + (f"> {one_line(hit['excerpt'], 300)}" if line is hit else near))
+    return hits, "\n".join(rows) or "Nothing matches."
+
+
+def facts(individual: Individual, retract: int | None) -> tuple[object, str]:
+    believed, rows = ask_once(generations_memory(individual), command="facts"), []
+    if retract is not None:
+        fact = next((fact for fact in believed if fact["seq"] == retract), {})
+        require(fact, f"#{retract} is not a standing fact. See: ./inv facts")
+        individual.journal.append("owner", "fact.retracted", fact=retract)
+        return [fact], f"Retracted #{retract}: {one_line(fact['text'], 200)}"
+    for fact in believed:
+        rows.append(f"#{fact['seq']}  {fact['ts'][:10]}  {one_line(fact['text'], 300)}")
+        for seq in fact.get("sources", []):  # read here, so that the body cannot misquote them
+            line = reading.line(individual.journal, seq)
+            said = describe(line, individual.journal.state) if line else "(damaged)"
+            rows.append(f"    from line {seq}, {line.get('by', '?')}: {one_line(said, 100)}")
+    return believed, "\n".join(rows) or "It has kept no facts yet."
