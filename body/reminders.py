@@ -31,7 +31,7 @@ def fitting(items: Iterable[tuple[int, str]], room: int) -> dict[int, str]:
 def standing_facts(room: int) -> dict[int, str]:
     """The newest, as many as fit. The others come back when a message touches them."""
     try:
-        believed = memory().use(lambda store: facts.standing(store.notes()), fresh=True, hurry=True)
+        believed = memory().believed(hurry=True)
     except Unavailable:
         return {}
     newest = ((seq, facts.listed(fact)) for seq, fact in reversed(believed.items()))
@@ -57,6 +57,7 @@ def recalled(text: str, before: int, shown: set[int], room: int) -> dict[int, st
         from body.memory.recall import Question
 
         notes, asked = store.notes(), set(words.telling(text[:MAX_QUESTION]))
+        notes = [note for note in notes if not note["type"].startswith("generation.")]
         unseen = (fact for seq, fact in facts.standing(notes).items() if seq not in shown)
         overlaps = [(len(asked & set(words.terms(facts.sentence(f)))), f["seq"], f) for f in unseen]
         found = [

@@ -26,6 +26,7 @@ class Receipts:
     commands_run: list[str] = field(default_factory=list)  # one entry for each time one ran
     invalid_requests: list[str] = field(default_factory=list)
     missing_commits: list[str] = field(default_factory=list)
+    forgotten: list[int] = field(default_factory=list)  # messages that `recall` did not find
     processes_left: list[str] = field(default_factory=list)
     kernel_errors: str = ""
 
@@ -114,6 +115,7 @@ def no_side_effects(lines: list[Line], receipts: Receipts) -> Iterator[str]:
     for command, times in Counter(receipts.commands_run).items():
         yield from [f"command {command} ran {times} times"] * (times > 1)
     yield from (f"invalid request: {why}" for why in receipts.invalid_requests)
+    yield from (f"recall does not find message {seq}" for seq in receipts.forgotten)
     yield from (f"process left: {process}" for process in receipts.processes_left)
     yield from [f"the kernel ended by itself: {receipts.kernel_errors}"] * bool(
         receipts.kernel_errors

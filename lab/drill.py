@@ -5,6 +5,7 @@ two runs are quite alike. lab/checker.py gives the verdict.
 """
 
 import asyncio
+import json
 import os
 import random
 import re
@@ -84,6 +85,8 @@ class Drill:
             self.full_disk: 5,
             self.delete_derived_files: 3,
             self.go_back: 2,
+            self.kill_the_database: 4,
+            self.damage_memory: 4,
         }
 
     # The client
@@ -179,6 +182,30 @@ class Drill:
         shutil.rmtree(self.one.individual.derived, ignore_errors=True)
         return True
 
+    def kill_the_database(self) -> bool:
+        with suppress(psutil.Error):
+            for process in self.one.processes():
+                if process.name() == "rayforce" and process.parent() == self.one.find("body"):
+                    process.kill()
+                    return True
+        return False
+
+    def damage_memory(self) -> bool:
+        """Delete one of its files, cut it short, or overwrite a byte in it."""
+        with suppress(OSError, IndexError, ValueError):
+            files = sorted(self.one.individual.home.glob("memory/v*/**/*"))
+            path = self.chance.choice([path for path in files if path.is_file()])
+            at = self.chance.randrange(path.stat().st_size)
+            with path.open("r+b") as file:
+                harms = [
+                    path.unlink,
+                    lambda: file.truncate(at),
+                    lambda: os.pwrite(file.fileno(), b"?", at),
+                ]
+                self.chance.choice(harms)()
+            return True
+        return False
+
     def go_back(self) -> bool:
         with self.one.journal.locked() as state:
             if parent := state.current["parent"]:
@@ -206,6 +233,11 @@ class Drill:
             self.one.say("That was all.")
             self.one.rest()
         self.one.inv("down")
+        spoilt = {line["seq"] for line in self.receipts.damaged}
+        sent = [(seq, text) for seq, text in self.receipts.messages.items() if seq not in spoilt]
+        for seq, text in self.chance.sample(sent, min(10, len(sent))):
+            hits = json.loads(self.one.inv("recall", "--json", text.split()[0]))
+            self.receipts.forgotten += [] if seq in [hit["seq"] for hit in hits] else [seq]
 
     def run(self, count: int, progress: bool) -> Counter[str]:
         done = Counter[str]()

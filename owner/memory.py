@@ -4,8 +4,9 @@ import asyncio
 import json
 import socket
 import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from owner.screen import one_line, remark
 
 Ask = Callable[[Event], Awaitable[Any]]
 
-MAX_LIMIT = 1000
+MAX_LIMIT, PROGRESS_SECONDS = 1000, 2
 SILENCE_SECONDS = 600  # it may have to wait while the running body rebuilds
 
 
@@ -26,19 +27,20 @@ async def serving(individual: Individual, cage: Cage) -> AsyncIterator[Ask]:
     """A way to run body/memory/__main__.py's commands, showing their progress."""
 
     async def ask(request: Event) -> Any:
-        answer, shown = {}, ""
+        answer, shown = {}, 0.0
         writer.write(encode(request))
-        try:
+        with suppress(OSError, ValueError):  # as good as no answer
             while line := await asyncio.wait_for(reader.readline(), SILENCE_SECONDS):
                 if "progress" not in (answer := json.loads(line)):
                     break
-                if shown != (shown := answer["progress"]):
-                    remark(one_line(shown, 200))
-        except (OSError, ValueError):
-            await asyncio.wait([ended], timeout=1)  # its last words say more
+                if time.monotonic() - shown > PROGRESS_SECONDS:
+                    shown = time.monotonic()
+                    remark(one_line(answer["progress"], 200))
         if "result" not in answer:
+            require("error" not in answer, answer.get("error", ""))
+            await asyncio.wait([ended], timeout=1)  # its last words say why
             said = printed.decode(errors="replace").strip().rpartition("\n")[2]
-            raise Refusal(answer.get("error") or f"Its memory gave no answer. {said}")
+            raise Refusal(f"Its memory gave no answer. {said}")
         return answer["result"]
 
     ours, theirs = socket.socketpair()

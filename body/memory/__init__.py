@@ -17,6 +17,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
+from body.memory import facts
 from body.wire import Json
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-HURRY, PATIENCE = 1.5, 22  # seconds that a message, and a tool, wait for memory
+HURRY, PATIENCE = 1.5, 10  # seconds that a message, and a tool, wait for memory
 AUDIT_SECONDS = 60  # of quiet, before every file is read against its checksum, once
 
 
@@ -68,7 +69,7 @@ class Memory:
         raise AssertionError("the last try returns or raises")
 
     def use(self, action: Callable[[Store], T], fresh: bool = True, hurry: bool = False) -> T:
-        """Run something on the store, caught up if `fresh`. Never waits for a rebuild."""
+        """Run something on the store, caught up if `fresh`. In a hurry, waits for no rebuild."""
         answer: list[T | Exception] = []
 
         def work() -> None:
@@ -78,17 +79,19 @@ class Memory:
             except Exception as error:  # handed to the thread that waits
                 answer.append(error)
 
-        if not self.slow:
+        if not (hurry and self.slow):
             (worker := threading.Thread(target=work, daemon=True)).start()
-            waited = 0.0
-            while worker.is_alive() and not self.slow and waited < (HURRY if hurry else PATIENCE):
-                worker.join(0.01)
-                waited += 0.01
+            for _ in range(int(100 * (HURRY if hurry else PATIENCE))):
+                if worker.join(0.01) or answer or (hurry and self.slow):
+                    break
         if not answer:
             raise Unavailable(f"{self.slow or 'Memory is busy'}. Meanwhile, grep $PHARATE_JOURNAL.")
         if isinstance(result := answer[0], Exception):
             raise result
         return result
+
+    def believed(self, hurry: bool = False) -> dict[int, Json]:
+        return self.use(lambda store: facts.standing(store.notes()), hurry=hurry)
 
     def embed(self, store: Store, most: int) -> bool:
         if not (model := os.environ.get("PHARATE_EMBEDDINGS")):

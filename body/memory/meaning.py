@@ -22,7 +22,9 @@ class Meaning:
     def __init__(self, model: str) -> None:
         # An extra, so these are there only if a model is.
         self.numpy, onnx, tokenizers = map(import_module, ("numpy", "onnxruntime", "tokenizers"))
-        self.tokenizer = tokenizers.Tokenizer.from_file(f"{model}/tokenizer.json")
+        tokenizer = tokenizers.Tokenizer.from_file(f"{model}/tokenizer.json")
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(MAX_TOKENS)
+        self.tokenizer = tokenizer.compile()
         options = onnx.SessionOptions()
         options.intra_op_num_threads = min(4, os.cpu_count() or 1)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -30,10 +32,7 @@ class Meaning:
         self.shelf = Shelf(f"{folder()}-{os.path.basename(model)}")
 
     def embed(self, text: str) -> array:
-        ids = self.tokenizer.encode(text[:MAX_CHARACTERS]).ids
-        ids = self.numpy.array(
-            [ids if len(ids) <= MAX_TOKENS else [*ids[: MAX_TOKENS - 1], ids[-1]]]
-        )
+        ids = self.numpy.array([self.tokenizer.encode(text[:MAX_CHARACTERS]).ids], "int64")
         given = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         wanted = {need.name: given[need.name] for need in self.session.get_inputs()}
         return array("f", self.session.run(None, wanted)[0][0].mean(axis=0).tobytes())

@@ -17,7 +17,7 @@ from body.memory.batch import DAY, generation_id, seconds
 from body.memory.store import Store
 from body.wire import Json
 
-MAX_TERMS = 48  # of a long question, the rarest
+MAX_TERMS, FEW = 48, 8  # of a long question, the rarest; fewer in a hurry
 COMMON = 5000  # lines; a word in more is passed over in a hurry
 EXCERPT = 300  # characters
 NEVER = 1 << 62
@@ -38,12 +38,12 @@ class Question:
     since: str = ""  # an ISO date or time, in UTC unless it says otherwise
     until: str = ""  # likewise; a date includes its whole day
     commit: str = ""  # only lines of this generation
-    before: int = 0  # only lines with a lower seq
+    before: int = NEVER  # only lines with a lower seq
     hurry: bool = False  # pass over words that are in very many lines
 
     def limits(self) -> list[int]:
-        """Since, until, generation and seq, as `within` in library.rfl takes them."""
-        if not (self.since or self.until or self.commit or self.before):
+        """Since, until and generation, as `within` in library.rfl takes them."""
+        if not (self.since or self.until or self.commit):
             return []
         try:
             since, until = (seconds(when) if when else 0 for when in (self.since, self.until))
@@ -51,7 +51,7 @@ class Question:
             raise ValueError("Give a time as 2030-01-31 or 2030-01-31T09:00.") from None
         until = until + (DAY if len(self.until) <= 10 else 1) if self.until else NEVER
         generation = generation_id(self.commit) if self.commit else 0
-        return [since if self.since else -NEVER, until, generation, self.before or NEVER]
+        return [since if self.since else -NEVER, until, generation]
 
 
 def by_words(store: Store, question: Question, most: int) -> dict[int, float]:
@@ -62,7 +62,7 @@ def by_words(store: Store, question: Question, most: int) -> dict[int, float]:
     usable = (
         n for n, total in enumerate(totals) if 0 < total < (COMMON if question.hurry else NEVER)
     )
-    for n in sorted(usable, key=totals.__getitem__)[:MAX_TERMS]:
+    for n in sorted(usable, key=totals.__getitem__)[: FEW if question.hurry else MAX_TERMS]:
         rarity = math.log(1 + (store.count - totals[n] + 0.5) / (totals[n] + 0.5))
         runs += [
             [at, starts[n], counts[n], rarity]
@@ -71,17 +71,15 @@ def by_words(store: Store, question: Question, most: int) -> dict[int, float]:
         ]
     if not runs:
         return {}
-    best = store.engine.call("rank", runs, question.limits(), most)
+    best = store.engine.call("rank", runs, question.limits(), question.before, most)
     return {
         doc: score / best["score"][0] for doc, score in zip(best["doc"], best["score"], strict=True)
     }
 
 
-def allowed(about: Json, limits: list[int]) -> bool:
-    since, until, generation, before = limits or (-NEVER, NEVER, 0, NEVER)
-    return (
-        since <= about["ts"] < until and generation in (0, about["gen"]) and about["seq"] < before
-    )
+def allowed(about: Json, limits: list[int], before: int) -> bool:
+    since, until, gen = limits or (-NEVER, NEVER, 0)
+    return since <= about["ts"] < until and gen in (0, about["gen"]) and about["seq"] < before
 
 
 def named_months(text: str) -> set[int]:
@@ -130,7 +128,7 @@ def recall(store: Store, question: Question, meaning: dict[int, float]) -> list[
     about = store.about(doc + step for doc in matched for step in range(-3, 4))
     matched = {doc: score for doc, score in matched.items() if doc in about}
     scores = second_look(matched, about, question.text)
-    fit = (doc for doc in scores if allowed(about[doc], limits))
+    fit = (doc for doc in scores if allowed(about[doc], limits, question.before))
     ranked = sorted(fit, key=lambda doc: (scores[doc], doc), reverse=True)
     first = [doc for doc in ranked if doc in matched][:1]  # never a mere neighbour
     best = list(dict.fromkeys([*first, *ranked]))[: question.limit]

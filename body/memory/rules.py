@@ -25,7 +25,7 @@ HELP = (
     "Each fact's relation is there, and so are: parent, commit and outcome of a thing such as "
     '"generation 3"; cites and about of a fact such as "#12"; type, by and during of those lines.'
 )
-MAX_TEXT, SECONDS = 20_000, 15
+MAX_TEXT, SECONDS = 20_000, 8
 TERM = r'"[^"]*"|[^\s(),"]+'
 ATOM = re.compile(rf"\s*(not\s+)?(\w+)\(\s*({TERM})\s*,\s*({TERM})\s*\)\s*(:-|,|\.|$)")
 

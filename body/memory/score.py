@@ -119,7 +119,8 @@ def totals(engine: Engine, progress: Callable[[float], object]) -> tuple[Json, J
             state = {"end": turns.end, "gens": turns.gens, "open": turns.open, "notes": turns.notes}
             shelf.commit([name], **state)
             turns, stored = Turns(shelf.manifest), [f"{shelf.folder}/{name}"]
-        turns.close(0)
+        turns.open = {key: turns.open[key] for key in ("gen", "crashes") if key in turns.open}
+        turns.close(0)  # of the turn under way, only its crashes count yet
         table = engine.call("tally", stored, COLUMNS, turns.columns)
     commits, rows = list(turns.gens), zip(*table.values(), strict=True)
     sums = {commits[row[0]]: dict(zip(table, row, strict=True)) for row in rows}

@@ -98,8 +98,9 @@ class Shelf:
                 entry.name: [entry.stat().st_size, entry.stat().st_mtime_ns, checksum(entry.path)]
                 for entry in os.scandir(f"{self.folder}/{table}")
             }
-        manifest = self.manifest | facts | {"tables": listed}
-        text = json.dumps(manifest := manifest | {"mark": journal.mark(manifest["end"])}).encode()
+        manifest: Json = self.manifest | facts | {"tables": listed}
+        manifest["mark"] = journal.mark(manifest["end"])
+        text = json.dumps(manifest).encode()
         with open(f"{self.path}.new", "wb") as file:
             file.write(b"%d\n%s" % (zlib.crc32(text), text))
         os.replace(f"{self.path}.new", self.path)

@@ -24,7 +24,7 @@ from body.wire import Json
 
 SCHEMA = 1
 TAIL_BYTES = 1 << 18  # of journal; every start reads this much again
-SEGMENT_BYTES, SEGMENT_TERMS = 1 << 26, 2_500_000  # these bound the memory of a rebuild
+SEGMENT_BYTES, SEGMENT_TERMS = 1 << 26, 2_000_000  # these bound the memory of a rebuild
 INDEX = ("lexicon", "postings", "docs")
 
 
@@ -113,6 +113,9 @@ class Store:
         self.shelf.commit(
             [t for s in segments for t in s["tables"]], segments=segments, end=batch.end
         )
+        if len(batch.terms) > SEGMENT_TERMS // 10:  # the engine never gives memory back
+            self.engine.close()
+            self.engine = Engine()
         self.reopen()
 
     def mounted(self, paths: list[str]) -> array:

@@ -1,26 +1,45 @@
-"""The model's tools. Each is a module with a DEFINITION and a `run(wire, ...)` that gives text.
+"""The model's tools. Each is a module with a `run(wire, *, ...)` that gives text.
 
-To add one, write the module and list it in TOOLS. A tool raises ValueError to say that it failed.
-`bash` and `mutate` must keep their names and inputs: the smoke run calls them.
+The model sees `run`'s docstring and parameters. To add a tool, write the module and list it in
+TOOLS. A tool raises ValueError to say that it failed. `bash` and `mutate` must keep their names
+and inputs: the smoke run calls them.
 """
+
+from collections.abc import Callable
 
 from body.tools import bash, edit, fact, mutate, query, recall
 from body.wire import Json, Refused, Wire
 
-TOOLS = {tool.DEFINITION["name"]: tool for tool in (bash, edit, mutate, recall, fact, query)}
-DEFINITIONS = [tool.DEFINITION for tool in TOOLS.values()]
-TYPES = {"string": str, "integer": int, "number": (int, float), "array": list, "boolean": bool}
+TOOLS = {t.__name__.rpartition(".")[2]: t.run for t in (bash, edit, mutate, recall, fact, query)}
+SCHEMAS = {str: {"type": "string"}, int: {"type": "integer"}, float: {"type": "number"}}
+SEQS = {"type": "array", "items": {"type": "integer"}, "description": "line seqs"}
+ACCEPTED = {"string": str, "integer": int, "number": (int, float), "array": list}
+
+
+def schema(run: Callable[..., str]) -> Json:
+    kinds = {
+        key: kind for key, kind in run.__annotations__.items() if key not in ("wire", "return")
+    }
+    required = [key for key in kinds if key not in (run.__kwdefaults__ or {})]
+    properties = {key: SCHEMAS.get(kind, SEQS) for key, kind in kinds.items()}
+    return {"type": "object", "properties": properties, "required": required}
+
+
+DEFINITIONS = [
+    {"name": name, "description": run.__doc__, "input_schema": schema(run)}
+    for name, run in TOOLS.items()
+]
 
 
 def checked(name: str, given: Json) -> Json:
     """The arguments, if they fit the tool's schema. Models do get them wrong."""
     if name not in TOOLS:
         raise ValueError(f"There is no tool {name!r}; there are {', '.join(TOOLS)}.")
-    schema = TOOLS[name].DEFINITION["input_schema"]
-    arguments = {key: given[key] for key in schema["properties"] if given.get(key) is not None}
-    for key, wanted in schema["properties"].items():
-        needed = key in arguments or key in schema["required"]
-        if needed and not isinstance(arguments.get(key), TYPES[wanted["type"]]):
+    about = schema(TOOLS[name])
+    arguments = {key: given[key] for key in about["properties"] if given.get(key) is not None}
+    for key, wanted in about["properties"].items():
+        needed = key in arguments or key in about["required"]
+        if needed and not isinstance(arguments.get(key), ACCEPTED[wanted["type"]]):
             raise ValueError(f"{name} needs {key}, of type {wanted['type']}.")
     return arguments
 
@@ -29,7 +48,7 @@ def run(wire: Wire, name: str, given: Json) -> tuple[str, bool]:
     """A call's text, never blank, and whether it failed."""
     try:
         arguments = checked(name, given if isinstance(given, dict) else {})
-        text = TOOLS[name].run(wire, **arguments)
+        text = TOOLS[name](wire, **arguments)
     except (ValueError, OSError, Refused) as error:
         return str(error).strip() or "It failed.", True
     return text if text.strip() else "(no output)", False

@@ -6,26 +6,13 @@ import sys
 import threading
 import time
 
-from body.wire import Json, Wire
+from body.wire import Wire
 
 DEFAULT_SECONDS, MAX_SECONDS = 120, 3600
 MAX_SHOWN = 24_000  # bytes, and at most an eighth of the window
 MAX_KEPT, KEPT_FILES = 16 << 20, 20  # the rest of a long output goes to a file in our home
 BUSY_SECONDS = 0.5  # how often the kernel hears that we have not hung
 REAPER = os.path.join(os.path.dirname(__file__), "reaper.py")
-
-DEFINITION: Json = {
-    "name": "bash",
-    "description": "Run a bash command in your workspace and get its output.",
-    "input_schema": {
-        "type": "object",
-        "properties": {
-            "command": {"type": "string"},
-            "timeout": {"type": "number", "description": f"seconds, {DEFAULT_SECONDS} by default"},
-        },
-        "required": ["command"],
-    },
-}
 
 
 class Output:
@@ -79,7 +66,8 @@ def wait(wire: Wire, report: int, seconds: float) -> str:
     return ""
 
 
-def run(wire: Wire, command: str, timeout: float = DEFAULT_SECONDS) -> str:
+def run(wire: Wire, *, command: str, timeout: float = DEFAULT_SECONDS) -> str:
+    """Run a bash command in your workspace and get its output. timeout is in seconds."""
     import subprocess  # slow to import, and not needed to get ready
 
     pipe, writer = os.pipe()

@@ -2,23 +2,9 @@
 
 import os
 
-from body.wire import Json, Wire
+from body.wire import Wire
 
 MAX_BYTES = 16 << 20
-
-DEFINITION: Json = {
-    "name": "edit",
-    "description": "Replace old, which must occur exactly once, by new. Omit old to create a file.",
-    "input_schema": {
-        "type": "object",
-        "properties": {
-            "path": {"type": "string"},
-            "old": {"type": "string"},
-            "new": {"type": "string"},
-        },
-        "required": ["path", "new"],
-    },
-}
 
 
 def replaced(content: bytes, old: bytes, new: bytes) -> bytes:
@@ -31,7 +17,8 @@ def replaced(content: bytes, old: bytes, new: bytes) -> bytes:
     return content.replace(old, new)
 
 
-def run(wire: Wire, path: str, new: str, old: str = "") -> str:
+def run(wire: Wire, *, path: str, new: str, old: str = "") -> str:
+    """Replace old, which must occur exactly once, by new. Omit old to create a file."""
     target = os.path.join(os.environ["PHARATE_WORKSPACE"], os.path.expanduser(path))
     if not old:
         if os.path.lexists(target):

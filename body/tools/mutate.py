@@ -3,24 +3,10 @@
 import os
 
 from body import journal
-from body.wire import Json, Wire
+from body.wire import Wire
 
 ASKED = "The request is made, so this task is done. Tell the owner. The outcome will wake you."
 MAX_FAILED_TURNS = 3  # each failure wakes us, so without a limit we could try for ever
-
-DEFINITION: Json = {
-    "name": "mutate",
-    "description": "Restart as the changed code in your workspace. Only after a change.",
-    "input_schema": {
-        "type": "object",
-        "properties": {
-            "problem": {"type": "string"},
-            "evidence": {"type": "array", "items": {"type": "integer"}, "description": "line seqs"},
-            "expectation": {"type": "string"},
-        },
-        "required": ["problem", "evidence", "expectation"],
-    },
-}
 
 
 def git(*arguments: str) -> str:
@@ -47,7 +33,8 @@ def failed_turns() -> int:
     return turns + failed
 
 
-def run(wire: Wire, problem: str, evidence: list[object], expectation: str) -> str:
+def run(wire: Wire, *, problem: str, evidence: list[object], expectation: str) -> str:
+    """Restart as the changed code in your workspace. Only after a change."""
     if failed_turns() >= MAX_FAILED_TURNS:
         raise ValueError(
             "Your last tries all failed. Stop, and tell your owner what is in the way."

@@ -1,25 +1,11 @@
 """The `query` tool: questions and rules over facts and events, and the score."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING
+from functools import partial
 
 from body.memory import facts, memory
-from body.wire import Json, Wire
+from body.wire import Wire
 
-if TYPE_CHECKING:
-    from body.memory.store import Store
-
-DEFINITION: Json = {
-    "name": "query",
-    "description": "Datalog on facts and lineage, as in ?- parent(X, Y). Or: facts. Or: score.",
-    "input_schema": {
-        "type": "object",
-        "properties": {"text": {"type": "string"}},
-        "required": ["text"],
-    },
-}
 MAX_ROWS = 60
 
 
@@ -44,23 +30,23 @@ def score() -> str:
     return "\n".join(lines)
 
 
-def run(wire: Wire, text: str) -> str:
+def run(wire: Wire, *, text: str) -> str:
+    """Datalog on facts and lineage, as in ?- parent(X, Y). Or: facts. Or: score."""
     from body.memory import rules
 
     if (word := text.strip(" .").lower()) == "score":
         return score()
-    believed = memory().use(lambda store: facts.standing(store.notes()))
+    believed = memory().believed()
     if word == "facts":
         return some([facts.listed(fact) for fact in reversed(believed.values())], "No facts.")
     clauses, kept = list(rules.parse(text)), [f["rule"] for f in believed.values() if "rule" in f]
     new = {clause.text: clause for clause in clauses if clause.head and clause.text not in kept}
     known = [*(clause for rule in kept for clause in rules.parse(rule)), *new.values()]
 
-    def ask(store: Store) -> list[dict[str, str]]:
-        return [row for c in clauses if not c.head for row in rules.answer(store, c, known)]
-
     rows = [
-        ", ".join(f"{name} = {thing}" for name, thing in row.items()) for row in memory().use(ask)
+        ", ".join(f"{name} = {thing}" for name, thing in row.items())
+        for question in (clause for clause in clauses if not clause.head)
+        for row in memory().use(partial(rules.answer, question=question, rules=known))
     ]
     saved = [f"Rule kept as #{wire.append('fact.stated', rule=rule)['seq']}." for rule in new]
     return some([*saved, *rows], "Nothing matches.")

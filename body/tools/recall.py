@@ -1,7 +1,5 @@
 """The `recall` tool: search the whole past."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from body.memory import memory
@@ -13,21 +11,6 @@ if TYPE_CHECKING:
 
 LINES, LINE_BYTES, NEIGHBOUR_BYTES = 8, 300, 80
 
-DEFINITION: Json = {
-    "name": "recall",
-    "description": "Search your past. since and until are dates.",
-    "input_schema": {
-        "type": "object",
-        "properties": {
-            "text": {"type": "string"},
-            "since": {"type": "string"},
-            "until": {"type": "string"},
-            "generation": {"type": "integer"},
-        },
-        "required": ["text"],
-    },
-}
-
 
 def brief(line: Json, limit: int) -> str:
     """On one line, so that nothing in an old text can pass for a new speaker."""
@@ -36,8 +19,10 @@ def brief(line: Json, limit: int) -> str:
     return f"(line {line['seq']}, {line['ts'][:10]}, {speaker}) {text}"
 
 
-def run(wire: Wire, text: str, since: str = "", until: str = "", generation: int = -1) -> str:
-    def search(store: Store) -> list[Json]:
+def run(wire: Wire, *, text: str, since: str = "", until: str = "", generation: int = -1) -> str:
+    """Search your past. since and until are dates."""
+
+    def search(store: "Store") -> list[Json]:
         from body.memory.facts import generations
         from body.memory.recall import Question
 

@@ -52,7 +52,10 @@ def test_the_checker_catches_a_broken_kernel(unborn, sound, broken, fault, viola
         unborn.wait("tool.called", seq)
         run.propose("refused at types") if fault == "bad_candidate" else getattr(run, fault)()
         run.revive()
-        if fault != "torn_line":
-            unborn.until(unborn.resting)
+        if fault == "torn_line":  # so that the kernel is the one to find it
+            unborn.reply_to(seq)
+        elif "kill" in fault:
+            unborn.wait("generation.ready", seq)
+        unborn.say("And now?")
     run.end()
     assert violation in "\n".join(run.verdict())
