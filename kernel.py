@@ -55,6 +55,8 @@ NOT_THE_BODYS = re.compile(  # the kernel's and the owner's types
 )
 REQUEST_FIELDS = {"system", "messages", "tools", "tool_choice", "stop_sequences", "cache_control"}
 SWITCHES_TYPES_OFF = re.compile(r"(?i)#\s*(type:\s*ignore|pyright:)|no_type_check")
+TOO_LONG = re.compile("(?i)too long|context.(size|length|window)")
+KINDS = {str: "text", int: "a whole number above 0", list: "a list of texts", bool: "true or false"}
 ENDED = "It ended."
 MB = 1 << 20
 MAX_LINE = 4 * MB  # several times the longest answer that a model can give
@@ -93,7 +95,7 @@ def require(condition: object, otherwise: str) -> None:
 
 @dataclass(frozen=True)
 class Settings:
-    """The owner's choices. docs/settings.md explains each."""
+    """The owner's choices. docs/commands.md explains each."""
 
     url: str = ""  # of a server that speaks the Messages API; empty for the stand-in
     model: str = STAND_IN
@@ -106,6 +108,7 @@ class Settings:
     cage: str = "auto"
     organ_hosts: list[str] = field(default_factory=lambda: ["github.com"])
     embeddings: str = ""  # a model in the cache's models/, for memory
+    approve: bool = False  # every mutation waits for the owner's `accept`
     silence_seconds: int = 30
     check_seconds: int = 120
 
@@ -127,14 +130,11 @@ def read_toml(toml: bytes, name: str) -> dict[str, Any]:
 def conform(table: Any, example: dict[str, Any], name: str) -> dict[str, Any]:
     """The table over the example's defaults, if it has only the example's keys and types."""
     require(isinstance(table, dict), f"{name} must be a table.")
-    kinds = {str: "text in quotes", int: "a whole number above 0", list: "a list of texts"}
     for key, value in table.items():
-        require(
-            key in example, f"{name} has an unknown key {key!r}; it takes {', '.join(example)}."
-        )
+        require(key in example, f"{name} has an unknown key {key!r}. Known: {', '.join(example)}.")
         fits = type(value) is type(example[key]) and (type(value) is not int or value > 0)
         fits = fits and (type(value) is not list or all(type(item) is str for item in value))
-        require(fits, f"In {name}, {key} must be {kinds[type(example[key])]}.")
+        require(fits, f"In {name}, {key} must be {KINDS[type(example[key])]}.")
     return example | table
 
 
@@ -181,6 +181,7 @@ class State:
     ready: bool = False
     cage: str = ""
     asks: list[Event] = field(default_factory=list)  # requests to mutate, unanswered
+    verdict: Event = field(default_factory=dict)  # the owner's last `accept`
     went_back: int = 0  # the owner's last `back`, which cancels earlier asks
     reset_due: bool = False  # of the workspace, after `back`
     waiting: list[int] = field(default_factory=list)  # lines that want a reply
@@ -236,6 +237,8 @@ class State:
                 self.grants, self.network = dict(event["grants"]), event["network"]
             case "body" | "owner", "mutation.asked":
                 self.asks.append({key: event[key] for key in ("seq", "by", "commit", "motive")})
+            case "owner", "accept":
+                self.verdict = {"ask": event["ask"], "yes": event["yes"]}
             case "kernel", "mutation.rejected":
                 self.answer(event["ask"], seq)
             case "kernel", "generation.promoted":
@@ -556,11 +559,8 @@ class Individual:
                 return self.cage
             except Refusal as error:
                 failures.append(f"{self.cage}: {str(error).splitlines()[-1]}")
-        self.cage = ""
-        raise Refusal(
-            f"No cage works here ({'; '.join(failures)}). Install bubblewrap, or accept the risk "
-            f'with cage = "none" in {self.config / "settings.toml"}.'
-        )
+        self.cage, risk = "", f'accept the risk with cage = "none" in {self.config}/settings.toml'
+        raise Refusal(f"No cage works here ({'; '.join(failures)}). Install bubblewrap, or {risk}.")
 
     @asynccontextmanager
     async def start(
@@ -633,10 +633,9 @@ class Individual:
     async def take_commit(self, commit: str) -> None:
         """Copy a commit out of the workspace, checking every object, and keep it for good."""
         require(re.fullmatch("[0-9a-f]{40}", commit), "A request names a commit by its full hash.")
+        known = self.journal.state.commit
         with self.scratch() as folder:
-            await self.in_workspace(
-                "give", commit, folder, self.journal.state.commit, shared=[folder]
-            )
+            await self.in_workspace("give", commit, folder, known, shared=[folder])
             await self.in_repository("take", commit, folder, str(MAX_CODE))
 
     def ask(self, by: str, commit: str, motive: object) -> Event:
@@ -794,15 +793,17 @@ def admit(request: Event, settings: Settings) -> Event:
 
 def fault(status: int, text: str) -> str:
     """An outage is waited out. An overflow is the body's to mend, an invalid request its fault."""
-    if status == 413 or (
-        status == 400 and re.search("(?i)too long|context.(size|length|win)", text)
-    ):
+    if status == 413 or (status == 400 and TOO_LONG.search(text)):
         return "overflow"
     unpaid = re.search("(?i)credit|billing|usage limit", text)
     return "invalid" if status in (400, 422) and not unpaid else "outage"
 
 
 # ------------------------------------------------------------------------------------ life cycle
+
+
+def about(ask: Event) -> Event:
+    return {"commit": ask["commit"], "ask": ask["seq"]}
 
 
 @dataclass
@@ -826,6 +827,9 @@ class Body:
     def send(self, kind: str, **fields: Any) -> None:
         if not self.wire.is_closing():
             self.wire.write(encode({"type": kind, **fields}))
+
+    def hear(self, text: str) -> None:
+        self.send("text", text=text)
 
 
 class Kernel:
@@ -877,9 +881,7 @@ class Kernel:
         """One call, which is counted however it ends."""
         key, started, usage, kind = self.individual.key(url), time.monotonic(), {}, "dropped"
         try:
-            result = await self.provider(
-                url, key, request, lambda t: body.send("text", text=t), usage
-            )
+            result = await self.provider(url, key, request, body.hear, usage)
             if "message" in result:
                 kind = "answered"
                 return json.loads(encode(result))  # as the body will see it
@@ -910,9 +912,7 @@ class Kernel:
             result = await self.call_model(body, admit(request, settings), settings.url)
             body.silence = 0
             if message := result.get("message"):
-                said = "".join(
-                    part["text"] for part in message["content"] if part["type"] == "text"
-                )
+                said = "".join(block.get("text") or "" for block in message["content"])
                 body.answer = None if message["stop_reason"] == "tool_use" else said.strip()
                 return result
             if result["fault"] == "invalid" and state.probation:
@@ -955,7 +955,7 @@ class Kernel:
                 self.note("generation.hardened", commit=body.commit)
 
     async def serve(self, body: Body, frame: Event) -> None:
-        """Do what one frame asks, and answer it. docs/wire.md lists the frames."""
+        """Do what one frame asks, and answer it. docs/body.md lists the frames."""
         result: Event = {"refused": "interrupted", "text": "The owner interrupted."}
         calling = body.call is asyncio.current_task()
         try:
@@ -1022,9 +1022,7 @@ class Kernel:
         # Between turns, or in one that only waits and that any body can take up from the journal.
         if (ask := self.passed) and ask in state.asks and ask["seq"] > state.went_back:
             number = 1 + max(generation["number"] for generation in state.lineage.values())
-            self.note(
-                "generation.promoted", commit=ask["commit"], ask=ask["seq"], generation=number
-            )
+            self.note("generation.promoted", **about(ask), generation=number)
         if state.since != body.since or body.outfit != self.outfit(state):
             return False
         if state.letter in ("", STAND_IN) and state.letter != self.settings.model:
@@ -1126,28 +1124,30 @@ class Kernel:
                         for other in attempts:
                             other.cancel()
                         return refusal
+        if self.settings.approve:
+            await self.record("mutation.held", **about(ask))
+            await self.until(lambda state: state.verdict.get("ask") == ask["seq"])
+            if not self.journal.state.verdict["yes"]:
+                return {"gate": "accept", "output": "The owner said no."}
         self.passed = ask
         self.stir()
         return await asyncio.Future()
 
     async def answer_requests(self, tasks: asyncio.TaskGroup) -> None:
         """Give each request to mutate its one answer, in order. `steer` writes the promotions."""
+        state = self.journal.state
         while True:
             await self.until(lambda state: state.asks)
-            ask = self.journal.state.asks[0]
+            ask = state.asks[0]
             gates = tasks.create_task(self.examine(ask))
             gates.add_done_callback(self.stir)
-
-            def over(state: State, ask: Event = ask, gates: asyncio.Task[Event] = gates) -> bool:
-                return gates.done() or ask not in state.asks or ask["seq"] < state.went_back
-
-            await self.until(over)
+            while not gates.done() and ask in state.asks and ask["seq"] > state.went_back:
+                await self.stirred.wait()
+                self.journal.read()
             refusal = {"gate": "back", "output": "The owner went back before it was done."}
             refusal = refusal if gates.cancel() else gates.result()
-            if ask in self.journal.state.asks:
-                await self.record(
-                    "mutation.rejected", commit=ask["commit"], ask=ask["seq"], **refusal
-                )
+            if ask in state.asks:
+                await self.record("mutation.rejected", **about(ask), **refusal)
 
     async def watch(self) -> None:
         """Once a second: count the body's silence, if it owes something and waits for nothing."""
@@ -1179,7 +1179,7 @@ class Kernel:
             except BlockingIOError:
                 return  # another kernel runs in this folder
             lock.truncate(0)
-            print(os.getpid(), file=lock, flush=True)
+            print(os.getpid(), os.uname().nodename, file=lock, flush=True)
             cage = self.individual.cage or await self.individual.find_cage()
             self.note("kernel.started", format=FORMAT, cage=cage)
             with self.journal.bell("kernel") as bell:

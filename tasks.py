@@ -20,6 +20,8 @@ JSON = {"json": "print JSON, and nothing else"}
         "model": "the model's name there",
         "key_file": "a file that holds the key",
         "stand_in": "use the scripted stand-in",
+        "local": "run a small model here: a GGUF file, or OWNER/NAME[:QUANT] on the model hub",
+        "approve": "every mutation waits for your accept: on or off",
         "window": "the model's window in tokens, in place of what the server reports",
         "day_tokens": "the daily budget",
         "embeddings": "recall by meaning too: an ONNX model on the model hub, on, or off",
@@ -32,31 +34,34 @@ def setup(
     model: str = "",
     key_file: str = "",
     stand_in: bool = False,
+    local: Annotated[str | None, ""] = None,
+    approve: Annotated[str | None, "on"] = None,
     window: int | None = None,
     day_tokens: int | None = None,
     embeddings: Annotated[str | None, "on"] = None,
 ) -> None:
-    """Choose the model, and prove that it answers.
+    """Choose the model, and prove that it answers. With no options, it asks.
 
     Example: ./inv setup --url https://api.anthropic.com --model claude-sonnet-5-5 --key-file KEY
     """
-    from owner import models, settings
+    from owner import settings
 
-    more: dict[str, object] = {"window": window, "day_tokens": day_tokens}
-    if embeddings is not None:
-        more["embeddings"] = models.embeddings(Individual(), embeddings)
-    settings.setup(Individual(), url, model, key_file, stand_in, more)
+    choice = {"url": url, "model": model, "key_file": key_file, "local": local}
+    more = {"window": window, "day_tokens": day_tokens, "embeddings": embeddings}
+    settings.setup(Individual(), choice | {"stand_in": stand_in}, more | {"approve": approve})
 
 
-@task(help={"foreground": "stay attached, and stop on Ctrl+C"})
-def up(c: Context, *, foreground: bool = False) -> None:
+@task(help={"foreground": "stay attached, and stop on Ctrl+C", "docker": "in a container as well"})
+def up(c: Context, *, foreground: bool = False, docker: bool = False) -> None:
     """Start the agent, and return once it is ready.
 
     Example: ./inv up
     """
     from owner import power
 
-    (power.up_in_foreground if foreground else power.up)(Individual())
+    require(not (foreground and docker), "Give --foreground or --docker, not both.")
+    start = power.launch_in_docker if docker else power.launch
+    power.up_in_foreground(Individual()) if foreground else power.up(Individual(), start)
 
 
 @task
@@ -76,9 +81,14 @@ def talk(c: Context) -> None:
 
     Example: echo "What can you do?" | ./inv talk
     """
-    from owner import talk
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        from owner.terminal.app import Terminal
 
-    talk.talk(Individual())
+        Terminal(Individual(), TASKS).run()
+    else:
+        from owner import talk
+
+        talk.talk(Individual())
 
 
 @task(help={"why": "your motive; else the commit's message", "wish": "have the agent make it"})
@@ -91,6 +101,17 @@ def mutate(c: Context, *, why: str = "", wish: str | None = None) -> None:
 
     require(wish is None or not why, "Give --why or --wish, not both.")
     mutation.mutate(Individual(), why) if wish is None else mutation.wish(Individual(), wish)
+
+
+@task(help={"commit": "the one that waits; without it, its diff is shown", "no": "refuse it"})
+def accept(c: Context, commit: str = "", *, no: bool = False) -> None:
+    """Allow or refuse the mutation that waits for you.
+
+    Example: ./inv accept 3fa9c2d1
+    """
+    from owner import mutation
+
+    mutation.accept(Individual(), commit, not no)
 
 
 @task(help={"n": "how many generations; 1 by default", "to": "a generation's number or commit"})
@@ -299,6 +320,15 @@ def test(c: Context, *paths: str, match: str = "") -> None:
     os.execv(
         sys.executable, [sys.executable, "-m", "pytest", "-q", "--tb=short", *workers, *chosen]
     )
+
+
+@task(help={"shell": "bash, zsh or fish"})
+def completion(c: Context, shell: str) -> None:
+    """Print a script that completes commands and options in your shell.
+
+    Example: source <(./inv completion bash)
+    """
+    print(cli.completion(TASKS, shell))
 
 
 TASKS = {name: value for name, value in globals().items() if isinstance(value, Task)}

@@ -1,4 +1,4 @@
-"""The line to the kernel: one JSON object a line, each way. docs/wire.md lists the frames."""
+"""The line to the kernel: one JSON object a line, each way. docs/body.md lists the frames."""
 
 import json
 import os

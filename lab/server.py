@@ -88,6 +88,8 @@ class Handler(BaseHTTPRequestHandler):
         for event in (*events(message, bool(answer.breaks)), *errors):
             data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+            if event["type"] == "content_block_delta":
+                self.model.last_piece = time.time()
             if answer.pause:
                 time.sleep(answer.pause)
         self.close_connection = answer.breaks == "drop"
@@ -136,6 +138,7 @@ class Server(ThreadingHTTPServer):
         self.requests: list[Event] = []  # the valid ones
         self.arrivals: list[float] = []  # when each of those came
         self.invalid: list[str] = []  # why each of the others was refused
+        self.last_piece = 0.0  # when it last streamed one
         self.headers: dict[str, str] = {}  # of the last request
 
     def __enter__(self) -> Self:

@@ -17,7 +17,7 @@ from typing import Annotated, Any, NoReturn, get_args, get_origin
 from invoke.context import Context
 from invoke.tasks import Task
 
-from kernel import Refusal
+from kernel import Refusal, require
 from owner.screen import remark, say
 
 Tasks = Mapping[str, Task[Any]]
@@ -67,8 +67,47 @@ def parser_for(name: str, task: Task[Any], prefix: str) -> Parser:
     return parser
 
 
+def flags(task: Task[Any]) -> list[str]:
+    names = [p.name for p in parameters(task) if p.kind is p.KEYWORD_ONLY]
+    return [f"--{name.replace('_', '-')}" for name in (*names, "help")]
+
+
+def completion(tasks: Tasks, shell: str) -> str:
+    """The names are written into the script, so that a Tab starts no Python."""
+    require(shell.lower() in ("bash", "zsh", "fish"), "The shell is bash, zsh or fish.")
+    options = {name: " ".join(flags(task)) for name, task in tasks.items()}
+    if shell.lower() == "fish":
+        lines = [f"complete -c inv -f -n __fish_use_subcommand -a '{' '.join(tasks)}'"]
+        seen = "complete -c inv -n '__fish_seen_subcommand_from {}' -a '{}'"
+        return "\n".join([*lines, *(seen.format(*pair) for pair in options.items())])
+    return "\n".join(
+        [
+            *["autoload -U +X compinit bashcompinit && compinit && bashcompinit"]
+            * (shell == "zsh"),
+            "_pharate() {",
+            f"  local words_='{' '.join(tasks)}' typed=${{COMP_WORDS[COMP_CWORD]}}",
+            '  [ "$COMP_CWORD" = 1 ] || case $typed:${COMP_WORDS[1]} in',
+            *(f"    -*:{name}) words_='{words}' ;;" for name, words in options.items()),
+            "    *) return ;;",
+            "  esac",
+            '  COMPREPLY=($(compgen -W "$words_" -- "$typed"))',
+            "}",
+            "complete -o default -F _pharate inv ./inv",
+        ]
+    )
+
+
+def known(tasks: Tasks, name: str, prefix: str) -> None:
+    if name not in tasks:
+        from difflib import get_close_matches
+
+        close = get_close_matches(name.lower(), tasks, 1, 0.5)
+        advice = f"Did you mean {prefix}{close[0]}?" if close else f"See: {prefix}help"
+        raise Refusal(f"There is no command {name!r}. {advice}")
+
+
 def overview(tasks: Tasks, prefix: str) -> str:
-    rows = "\n".join(f"  {prefix}{name:<9} {summary(task)}" for name, task in tasks.items())
+    rows = "\n".join(f"  {prefix}{name:<10} {summary(task)}" for name, task in tasks.items())
     return f"{rows}\n\n{prefix}COMMAND --help says more, with an example."
 
 
@@ -76,12 +115,7 @@ def run(tasks: Tasks, words: Sequence[str], prefix: str = "./inv ") -> None:
     name, *rest = words
     if name == "help":
         return run(tasks, [rest[0], "--help"], prefix) if rest else say(overview(tasks, prefix))
-    if name not in tasks:
-        from difflib import get_close_matches
-
-        close = get_close_matches(name.lower(), tasks, 1, 0.5)
-        advice = f"Did you mean {prefix}{close[0]}?" if close else f"See: {prefix}help"
-        raise Refusal(f"There is no command {name!r}. {advice}")
+    known(tasks, name, prefix)
     given, positional = vars(parser_for(name, tasks[name], prefix).parse_intermixed_args(rest)), []
     for parameter in parameters(tasks[name]):
         if parameter.kind is parameter.VAR_POSITIONAL:

@@ -40,6 +40,12 @@ def describe(event: Event, state: State) -> str:
             return f"Asked to mutate to {str(get('commit'))[:8]}: {motive(get('motive'))}"
         case "kernel", "gate.passed":
             return f"Passed {get('gate')} in {get('ms')} ms."
+        case "kernel", "mutation.held":
+            return (
+                f"It is through the gates, and waits for you: ./inv accept {str(get('commit'))[:8]}"
+            )
+        case "owner", "accept":
+            return f"The owner said {'yes' if get('yes') else 'no'} to request {get('ask')}."
         case "kernel", "mutation.rejected":
             return f"Refused at the gate {get('gate')}:\n{get('output')}"
         case "kernel", "generation.promoted":

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 import kernel
 from kernel import MB, PLATFORM, Event, Individual, Journal, Refusal, require
 from owner import reading, settings
+from owner.providers import weights
 from owner.screen import say
 
 LOW_DISK = 200 * MB
@@ -44,6 +45,9 @@ async def model(individual: Individual) -> str:
     chosen = individual.settings()
     if not chosen.url:
         raise Caution("The stand-in is a script, not a model. Set one with: ./inv setup")
+    if chosen.url.startswith("file:"):  # a second copy would take gigabytes
+        require(weights(chosen.url).is_file(), f"{weights(chosen.url)} is gone. Run: ./inv setup")
+        return f"{chosen.model} is on this machine"
     await settings.greet(chosen.url, chosen.model, individual.key(chosen.url))
     return f"{chosen.model} answers at {chosen.url}"
 

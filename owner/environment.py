@@ -44,6 +44,10 @@ def follow(lock: Path, env: Path, what: str) -> None:
         shutil.copy(lock, stamp)
 
 
+def extras_for(embeddings: str, url: str) -> list[str]:
+    return ["embeddings"] * bool(embeddings) + ["local"] * url.startswith("file:")
+
+
 def need(extra: str) -> None:
     follow(ROOT / f"extras/{extra}.lock", Path(sys.prefix), f"the extra for {extra}")
     importlib.invalidate_caches()

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from kernel import Event, Individual, Kernel, Refusal
-from lab import stand_in
-from mechanisms import provider
+from owner import stream
+from owner.providers import Providers
 from owner.screen import remark
 
 STALE_SECONDS = 24 * 3600  # a temp folder this old was left by a process that was killed
@@ -28,17 +28,18 @@ async def live(individual: Individual, when_ready: Callable[[], None]) -> None:
     async def provide(
         url: str, key: str, request: Event, hear: Callable[[str], None], usage: Event
     ) -> Event:
-        call = provider.call if url else stand_in.provider(stand_in.script, kernel.settings.window)
-        return await call(url, key, request, hear, usage)
+        with stream.publishing(individual.journal) as publish:
+            return await models.call(url, key, request, lambda t: hear(t) or publish(t), usage)
 
     async def warm_up() -> None:
-        """Load the SDK once the body is ready, so that no message waits for it."""
+        """Once the body is ready, load what a message or a mutation would otherwise wait for."""
         await kernel.until(lambda _: kernel.served)
         when_ready()
-        if url := kernel.settings.url:
-            await asyncio.to_thread(provider.client, url, individual.key(url))
+        with suppress(Refusal):  # the first call says why
+            await models.warm_up(kernel.settings.url, individual.key(kernel.settings.url))
         await asyncio.to_thread(getattr, individual, "repository")
 
+    models = Providers(individual, lambda: kernel.settings.window)
     kernel = Kernel(individual, provide)
     life, warming = asyncio.create_task(kernel.live()), asyncio.create_task(warm_up())
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -48,6 +49,7 @@ async def live(individual: Individual, when_ready: Callable[[], None]) -> None:
     with suppress(asyncio.CancelledError):
         await life
     warming.cancel()
+    await models.aclose()
     os._exit(0)  # the lock is free, so `down` has returned: wait for no import in a thread
 
 

@@ -11,6 +11,9 @@ from owner import environment
 from owner.screen import one_line
 
 EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"  # 90 MB, English, and quick on one core
+# 2.5 GB. Trained for tool use, Apache-licensed, and it does not think aloud, which a laptop feels.
+LOCAL = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
+QUANTS = ("q4_k_m", "q8_0", "")  # the first of these that a repository has
 
 
 def hub(function: str, repository: str, *more: str) -> Any:
@@ -34,3 +37,28 @@ def embeddings(individual: Individual, name: str) -> str:
             folder.mkdir(parents=True, exist_ok=True)
             Path(shutil.copyfile(source, folder / "partial")).rename(target)
     return name
+
+
+def choose(files: list[str], quant: str) -> str:
+    """The weights among a repository's files. Those split over several files are passed over."""
+    whole = [f for f in files if re.fullmatch(r"(?i)(?!.*(mmproj|-of-\d+\.)).*\.gguf", f)]
+    for wanted in [quant.lower()] if quant else QUANTS:
+        if found := [file for file in whole if wanted in file.lower()]:
+            return min(found, key=len)
+    raise Refusal(f"That repository has no such GGUF file. It has: {', '.join(whole) or 'none'}.")
+
+
+def weights(name: str) -> Path:
+    """The GGUF file named, or one from OWNER/NAME[:QUANT], which the hub's client fetches."""
+    path = Path(name).expanduser().absolute()
+    named = bool(name) and (path.exists() or (name.lower().endswith(".gguf") and ":" not in name))
+    require(not named or path.is_file(), f"There is no file {path}.")
+    environment.need("local")
+    if not named:
+        repository, _, quant = (name or LOCAL).partition(":")
+        path = Path(
+            hub("hf_hub_download", repository, choose(hub("list_repo_files", repository), quant))
+        )
+    with path.open("rb") as file:
+        require(file.read(4) == b"GGUF", f"{path} is not a GGUF file.")
+    return path

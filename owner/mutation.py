@@ -8,7 +8,13 @@ from owner import power, reading, talk
 from owner.describe import describe, generation
 from owner.screen import remark, say
 
-STEPS = ("mutation.asked", "gate.passed", "generation.promoted", "generation.ready")
+STEPS = (
+    "mutation.asked",
+    "gate.passed",
+    "mutation.held",
+    "generation.promoted",
+    "generation.ready",
+)
 UNEXPLAINED = "The owner changed the workspace."
 
 
@@ -95,6 +101,36 @@ def wish(individual: Individual, text: str) -> None:
     if not last:
         raise Refusal("The agent did not ask to mutate. Ask it why: ./inv talk")
     conclude(individual, last)
+
+
+def held(individual: Individual) -> Event:
+    """The request that is through the gates and waits for the owner, if one does."""
+    state = individual.journal.state
+    if state.asks and state.verdict.get("ask") != (ask := state.asks[0])["seq"]:
+        for line in reading.since(individual.journal, ask["seq"]):
+            if (line["by"], line["type"], line.get("ask")) == (
+                "kernel",
+                "mutation.held",
+                ask["seq"],
+            ):
+                return ask
+    return {}
+
+
+def accept(individual: Individual, name: str, yes: bool) -> None:
+    """With no commit named, only show what waits: the owner accepts what they have seen."""
+    state, ask = born(individual), held(individual)
+    require(ask, "No mutation waits for your accept.")
+    if not name:
+        diff = individual.repository.diff(state.commit, ask["commit"]).patch
+        say(f"{describe(ask, state)}\n\n{diff}\nRun: ./inv accept {ask['commit'][:8]} [--no]")
+        return
+    named = len(name) >= 4 and ask["commit"].startswith(name.lower())
+    require(named, f"The mutation that waits is {ask['commit'][:8]}, not {name}.")
+    with power.waiting_on(individual, "Your answer is in the journal.") as events:
+        individual.journal.append("owner", "accept", ask=ask["seq"], commit=ask["commit"], yes=yes)
+        last = outcome(individual, events, ask)
+    conclude(individual, last) if yes else say("It is refused, and the agent is told.")
 
 
 def ancestor(state: State, steps: int) -> str:

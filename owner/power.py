@@ -6,26 +6,34 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from kernel import STAND_IN, Event, Individual, Refusal, require
-from owner import environment
+from owner import docker, environment
 from owner.reading import current, damage, following, line_numbers
 from owner.screen import remark, say
+
+Launch = Callable[[Individual], subprocess.Popen[str]]
 
 STOP_SECONDS = 10  # for the kernel to end by itself, before it is killed
 GRACE_SECONDS = 15  # that a waiting command gives a kernel to come back
 ON_THE_STAND_IN = (
     "No model is set, so it runs on the stand-in: a script, not a model. To set a real one:\n"
-    "  ./inv setup --url URL --model MODEL --key-file FILE"
+    "  ./inv setup    (or, in a script: ./inv setup --url URL --model MODEL --key-file FILE)"
 )
+
+
+def holder(individual: Individual) -> list[str]:
+    """The last kernel's pid, and the name of the machine or container that it ran in."""
+    return [*(individual.control / "kernel.lock").read_text().split(), "0", ""][:2]
 
 
 def pid(individual: Individual) -> int | None:
     """The kernel's, if it runs. Only a live kernel holds the bell, so no stale pid is trusted."""
     if individual.journal.ring("kernel"):
-        return int((individual.control / "kernel.lock").read_text() or 0) or None
+        return int(holder(individual)[0]) or None
     return None
 
 
@@ -60,7 +68,8 @@ def waiting_on(individual: Individual, kept: str) -> Iterator[Iterator[Event]]:
 
 def announce(individual: Individual, verb: str) -> None:
     state, settings = individual.journal.read(), individual.settings()
-    say(f"Pharate {verb}: generation {state.current['number']}, on {settings.model}.")
+    number = state.current["number"]
+    say(f"Pharate {verb}: generation {number}, on {settings.model}. Next: ./inv talk")
     if settings.model == STAND_IN:
         say(ON_THE_STAND_IN)
     if state.cage == "none":
@@ -69,21 +78,44 @@ def announce(individual: Individual, verb: str) -> None:
         remark(damage(numbers))
 
 
-def launch(individual: Individual, env: dict[str, str] | None = None) -> subprocess.Popen[str]:
+def detach(individual: Individual, command: list[str], **how: Any) -> subprocess.Popen[str]:
     with (individual.control / "kernel.log").open("ab") as log:
-        command = [sys.executable, "-m", "owner.life"]
-        how: Event = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "env": env}
+        how |= {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         return subprocess.Popen(command, cwd=individual.root, start_new_session=True, **how)
 
 
-def up(individual: Individual) -> None:
-    if individual.settings().embeddings:
-        environment.need("embeddings")
+def launch(individual: Individual, env: dict[str, str] | None = None) -> subprocess.Popen[str]:
+    return detach(individual, [sys.executable, "-m", "owner.life"], env=env)
+
+
+def launch_in_docker(individual: Individual) -> subprocess.Popen[str]:
+    docker.build(individual)
+    return detach(individual, docker.command(individual))
+
+
+def prepare(individual: Individual) -> None:
+    """Ask for a model, if none is set and someone is there. Install what the settings need."""
+    if (
+        sys.stdin.isatty()
+        and sys.stdout.isatty()
+        and not (individual.config / "settings.toml").exists()
+    ):
+        from owner import wizard
+
+        wizard.ask(individual)
+    for extra in environment.extras_for(
+        individual.settings().embeddings, individual.settings().url
+    ):
+        environment.need(extra)
+
+
+def up(individual: Individual, start: Launch = launch) -> None:
+    prepare(individual)
     current(individual.journal)
     log, process = individual.control / "kernel.log", None
     logged = log.stat().st_size if log.exists() else 0
     if not (already := pid(individual)):
-        process = launch(individual)
+        process = start(individual)
     with following(individual.journal) as events:
         if not individual.journal.state.commit:
             remark("Being born: laying out the body and fetching its organs.")
@@ -94,7 +126,7 @@ def up(individual: Individual) -> None:
                 why = log.read_bytes()[logged:].decode(errors="replace").strip()
                 raise Refusal(why or "The kernel was killed as it started. Run ./inv up again.")
             if (not process or process.poll() == 0) and not locked(individual):
-                process = launch(individual)  # the kernel that was in its way has ended
+                process = start(individual)  # the kernel that was in its way has ended
     announce(individual, "was already up" if already else "is up")
 
 
@@ -102,6 +134,7 @@ def up_in_foreground(individual: Individual) -> None:
     from owner import life
 
     require(not locked(individual), "Pharate is already up. Run: ./inv down")
+    prepare(individual)
     life.main(lambda: announce(individual, "is up"))
 
 
@@ -110,6 +143,10 @@ def down(individual: Individual) -> None:
     while locked(individual):
         late = time.monotonic() - started > STOP_SECONDS
         if (late or not process) and (found := pid(individual)):
+            if (where := holder(individual)[1]) == docker.name(individual) != os.uname().nodename:
+                docker.stop(where)  # its pid means another process here
+                process = found
+                continue
             with suppress(ProcessLookupError):
                 os.kill(process := found, signal.SIGKILL if late else signal.SIGTERM)
         require(time.monotonic() - started < 2 * STOP_SECONDS, "The kernel does not stop.")

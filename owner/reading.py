@@ -74,25 +74,43 @@ def sweep_bells(journal: Journal) -> None:
             bell.unlink(missing_ok=True)
 
 
-@contextmanager
-def following(journal: Journal) -> Iterator[Iterator[Event]]:
-    """Each line from now on, and an empty one whenever all is read. `journal.state` keeps up."""
+class Follower:
+    """Gives each line from now on. Its bell turns readable when there may be more."""
 
-    def events(offset: int) -> Iterator[Event]:
+    def __init__(self, journal: Journal, bell: int) -> None:
+        journal.read()
+        self.journal, self.bell, self.offset = journal, bell, journal.offset
+
+    def new(self) -> list[Event]:
+        with suppress(BlockingIOError):
+            os.read(self.bell, 1 << 16)
+        self.journal.read()
+        start, self.offset = self.offset, self.journal.offset
+        if self.offset <= start:
+            return []
+        with self.journal.path.open("rb") as file:
+            file.seek(start)
+            return list(filter(None, map(decode, file.read(self.offset - start).split(b"\n"))))
+
+    def __iter__(self) -> Iterator[Event]:
+        """Each line, and an empty one whenever all is read."""
         while True:
-            journal.read()
-            if (end := journal.offset) > offset:
-                with journal.path.open("rb") as file:
-                    file.seek(offset)
-                    raws = file.read(end - offset).split(b"\n")
-                yield from filter(None, map(decode, raws))
-            offset = end
-            if journal.offset == end:
+            yield from self.new()
+            if self.journal.offset == self.offset:
                 yield {}
-                if journal.offset == end and select.select([bell], [], [], TICK)[0]:
-                    os.read(bell, 1 << 16)
+                if self.journal.offset == self.offset:
+                    select.select([self.bell], [], [], TICK)
 
+
+@contextmanager
+def follower(journal: Journal) -> Iterator[Follower]:
     sweep_bells(journal)
     with journal.bell(f"follower-{os.getpid()}-{os.urandom(4).hex()}") as bell:
-        journal.read()
-        yield events(journal.offset)
+        yield Follower(journal, bell)
+
+
+@contextmanager
+def following(journal: Journal) -> Iterator[Iterator[Event]]:
+    """The lines as they come, for code that waits. `journal.state` keeps up."""
+    with follower(journal) as lines:
+        yield iter(lines)

@@ -9,7 +9,7 @@ from textwrap import indent
 from kernel import PLATFORM, STAND_IN, Event, Individual, Refusal, State, decode
 from owner import power, reading
 from owner.describe import describe, motive
-from owner.mutation import born, find
+from owner.mutation import born, find, held
 from owner.screen import one_line
 
 Report = tuple[object, str]
@@ -54,6 +54,7 @@ def status(individual: Individual) -> tuple[Event, str]:
         "turn_calls": settings.turn_calls,
         "unanswered": len(state.waiting),
         "pending_mutations": len(state.asks),
+        "held": held(individual).get("commit"),
         "stalled": state.stalled or None,
         "memory": memory_of(individual),
         "damaged_lines": damaged,
@@ -62,6 +63,7 @@ def status(individual: Individual) -> tuple[Event, str]:
     lineage = f"{facts['generation']} ({state.commit[:8]})" if state.commit else "not born yet"
     scripted = " (a script, not a model; see ./inv setup)" if settings.model == STAND_IN else ""
     turn = f"{settings.turn_tokens:,} tokens and {settings.turn_calls} calls a turn"
+    yours = "; one waits for you: ./inv accept" if facts["held"] else ""
     rows = {
         "Pharate": f"up (pid {process})" if process else "down",
         "generation": lineage + (", on probation" if state.probation else ""),
@@ -70,7 +72,7 @@ def status(individual: Individual) -> tuple[Event, str]:
         "cage": f"{facts['cage'] or 'none works here'}, network {'on' if state.network else 'off'}",
         "granted": ", ".join(p + ("" if w else " (read-only)") for p, w in facts["grants"].items()),
         "unanswered": f"{len(state.waiting)} lines" if state.waiting else "",
-        "mutations": f"{len(state.asks)} pending" if state.asks else "",
+        "mutations": f"{len(state.asks)} pending{yours}" if state.asks else "",
         "waiting": state.stalled,
         "memory": facts["memory"] if facts["memory"] != "on" else "",
         "journal": reading.damage(damaged) if damaged else "",
@@ -119,9 +121,9 @@ def gates(individual: Individual, ask: int) -> dict[str, int]:
     passed = {}
     for event in reading.since(individual.journal, ask) if ask else ():
         if event["by"] == "kernel" and event.get("ask") == ask:
-            if event["type"] != "gate.passed":
+            if event["type"] == "generation.promoted":
                 break
-            passed[event["gate"]] = event["ms"]
+            passed |= {event["gate"]: event["ms"]} if event["type"] == "gate.passed" else {}
     return passed
 
 

@@ -61,7 +61,7 @@ def table(rows: list[Event]) -> str:
         interval = (
             "-" if found["low"] is None else f"{figure(found['low'])} to {figure(found['high'])}"
         )
-        trend = chart([row[name]["mean"] for row in rows])
+        trend = chart([row[name]["mean"] for row in rows]) if span else ""
         mean, before = figure(found["mean"]), figure(found["parent"])
         cells.append((label, mean, interval, before, found["verdict"], found["counted_by"], trend))
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

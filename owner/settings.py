@@ -3,7 +3,9 @@
 import asyncio
 import os
 import re
-from contextlib import suppress
+import sys
+from collections.abc import Callable
+from contextlib import aclosing, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from urllib.parse import urlsplit
@@ -12,8 +14,17 @@ import tomli_w
 
 from kernel import STAND_IN, Event, Individual, Refusal, Settings, conform, read_toml, require
 from mechanisms import provider
+from owner import models
+from owner.providers import Providers
 from owner.screen import one_line, remark, say
 
+Ask = Callable[[], int | None]
+
+LOCAL_WINDOW = 16_384  # or what the model was trained on, if that is less
+SMALL_MODELS = (
+    "A model this small follows short, exact orders with one or two calls. It gets lost in longer "
+    "work, and is unlikely to improve its own code."
+)
 MIN_WINDOW = 4096  # tokens: the prompt, the tools, the letter and an answer
 PROBE_SECONDS = 120
 PROBE_TOOL = {
@@ -151,16 +162,36 @@ async def prove(url: str, model: str, key: str) -> Event:
     return await reported_sizes(url, model, key)
 
 
-def use_model(individual: Individual, typed: str, model: str, key: str | None, more: Event) -> None:
+def use_model(
+    individual: Individual, typed: str, model: str, key: str | None, more: Event, ask_window: Ask
+) -> None:
     url, model = address(typed), model.strip()
     require(model and model != STAND_IN, f"Name the server's model, or use --{STAND_IN}.")
     stored(individual)
     key = individual.key(url) if key is None else key
-    sizes = {"window": None, "max_output": None} | asyncio.run(prove(url, model, key))
+    sizes = {"window": None, "max_output": None} | asyncio.run(prove(url, model, key)) | more
+    sizes["window"] = sizes["window"] or ask_window()
     if key:
         write_privately(individual.key_file(url), key)
-    save(individual, {"url": url, "model": model, **sizes, **more})
+    save(individual, {"url": url, "model": model, **sizes})
     say(f"Pharate now uses {model}, with a window of {individual.settings().window:,} tokens.")
+
+
+def use_local(individual: Individual, name: str, more: Event) -> None:
+    async def serve_and_prove() -> Event:
+        async with aclosing(
+            Providers(individual, lambda: more.get("window", LOCAL_WINDOW))
+        ) as served:
+            remark(f"Loading {path.name} ...")
+            address, key = await served.local(path.as_uri())
+            return await prove(address, path.stem, key)
+
+    stored(individual)
+    path = models.weights(name)
+    sizes = {"max_output": None} | more | asyncio.run(serve_and_prove())
+    save(individual, {"url": path.as_uri(), "model": path.stem, **sizes})
+    say(f"Pharate now uses {path.stem}, with a window of {individual.settings().window:,} tokens.")
+    say(SMALL_MODELS)
 
 
 def use_stand_in(individual: Individual, more: Event) -> None:
@@ -168,24 +199,35 @@ def use_stand_in(individual: Individual, more: Event) -> None:
     say("Pharate now uses the stand-in: a script, not a model.")
 
 
-def setup(
-    individual: Individual, url: str, model: str, key_file: str, stand_in: bool, given: Event
-) -> None:
+def setup(individual: Individual, choice: Event, given: Event) -> None:
+    """`choice` holds the flags that name a model, and `given` any other settings."""
+    url, model, key_file, local = (choice[key] for key in ("url", "model", "key_file", "local"))
     more = {name: value for name, value in given.items() if value is not None}
-    conform(more, vars(Settings()), "setup")
+    kinds = [bool(url or model or key_file), choice["stand_in"], local is not None]
+    require(sum(kinds) <= 1, "Choose one: an address, --local or --stand-in.")
     require(more.get("window", MIN_WINDOW) >= MIN_WINDOW, f"The least window is {MIN_WINDOW}.")
-    require(not (stand_in and (url or model or key_file)), "--stand-in takes no address or model.")
-    if stand_in:
+    if "approve" in more:
+        require(more["approve"].lower() in ("on", "off"), "--approve is on or off.")
+        more["approve"] = more["approve"].lower() == "on"
+    conform(more, vars(Settings()), "setup")
+    if "embeddings" in more:
+        more["embeddings"] = models.embeddings(individual, more["embeddings"])
+    if choice["stand_in"]:
         use_stand_in(individual, more)
-    elif url or model or key_file:
-        current = stored(individual)
-        url, model = (
-            url or current.get("url", ""),
-            model or ("" if url else current.get("model", "")),
+    elif local is not None:
+        use_local(individual, local, more)
+    elif any(kinds):
+        current = {} if url else stored(individual)
+        url, model = url or current.get("url", ""), model or current.get("model", "")
+        require(url and model and not url.startswith("file:"), "Give both --url and --model.")
+        use_model(
+            individual, url, model, read_key(key_file) if key_file else None, more, lambda: None
         )
-        require(url and model, "Give both --url and --model.")
-        use_model(individual, url, model, read_key(key_file) if key_file else None, more)
-    else:
-        require(more, "Say which model: ./inv setup --url URL --model MODEL [--key-file FILE]")
+    elif more:
         save(individual, more)
         say(f"Saved in {individual.config / 'settings.toml'}.")
+    else:
+        from owner import wizard
+
+        require(sys.stdin.isatty(), "Say which model: ./inv setup --url URL --model MODEL")
+        wizard.ask(individual)

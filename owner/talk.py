@@ -1,11 +1,11 @@
-"""Talking line by line: send a line, print the reply that covers it."""
+"""Talking from a pipe: send a line, print the reply that covers it."""
 
 import sys
 from collections.abc import Iterator
 
 from kernel import MB, Event, Individual, require
 from owner import power
-from owner.screen import remark, say
+from owner.screen import say
 
 MAX_MESSAGE = MB  # bytes; several times the most that a model would be shown of it
 
@@ -16,12 +16,8 @@ def send(individual: Individual, text: str) -> int:
     return individual.journal.append("owner", "message", text=text)["seq"]
 
 
-def typed_lines() -> Iterator[str]:
-    while True:
-        if sys.stdin.isatty():
-            print("> ", end="", flush=True)
-        if not (line := sys.stdin.buffer.readline(MAX_MESSAGE + 8)):  # more is refused unread
-            return
+def piped_lines() -> Iterator[str]:
+    while line := sys.stdin.buffer.readline(MAX_MESSAGE + 8):  # more is refused unread
         if (text := line.decode("utf-8-sig", "replace").rstrip("\r\n")).strip():
             yield text
 
@@ -38,11 +34,9 @@ def answer(events: Iterator[Event], seq: int) -> str:
 
 def talk(individual: Individual) -> None:
     kept = "What you wrote is in the journal, and will be answered."
-    if not power.pid(individual) and not sys.stdin.isatty():
-        sent = [send(individual, text) for text in typed_lines()]
+    if not power.pid(individual):
+        sent = [send(individual, text) for text in piped_lines()]
         require(not sent, f"Pharate is not running. {kept} Run: ./inv up")
-    if sys.stdin.isatty():
-        remark("Ctrl+D leaves; the agent keeps running.")
-    for text in typed_lines():
+    for text in piped_lines():
         with power.waiting_on(individual, kept) as events:
             say(answer(events, send(individual, text)))

@@ -12,6 +12,7 @@ from body.memory.engine import Texts
 from body.wire import Json
 
 DAY = 86_400
+MAX_WORDS = 1000  # a longer line counts as this long, or its words would weigh nothing
 REPEATS = ("checkpoint", "epoch", "heard", "said")  # lines that only say again what others say
 NOTED = (
     "fact.",
@@ -85,7 +86,7 @@ class Batch:
             label = (words.terms(found[1]) or [0])[0] if (found := LABEL.match(text)) else 0
             self.terms.frombytes(packed)
             self.owners.extend(array("i", [self.first + len(self.docs)]) * (len(packed) // 8))
-            about = (len(packed) // 8, label, "?" in text[-80:], len(day))
+            about = (min(len(packed) // 8, MAX_WORDS), label, "?" in text[-80:], len(day))
             self.docs.append((seq, when, self.generations[gen], *about))
         day.append((seq, when, gen, by, kind, text, json.dumps(line) if line else ""))
 

@@ -21,12 +21,7 @@ def test_a_short_drill_has_no_violation(make, cage, seed):
 @pytest.mark.parametrize(
     ("sound", "broken", "fault", "violation"),
     [
-        (
-            "self.ready, self.strikes = False, 0",
-            "self.ready, self.strikes, self.waiting = False, 0, []",
-            "kill_the_kernel",
-            "was answered 0 times",
-        ),
+        ('if line > event.get("upto", seq)', "if False", "cut_stream", "was answered 0 times"),
         ("STRIKES = 3", "STRIKES = 1", "kill_the_body", "set aside too soon"),
         (".write_bytes(torn)", "", "torn_line", "is lost"),
         (
@@ -52,7 +47,9 @@ def test_the_checker_catches_a_broken_kernel(unborn, sound, broken, fault, viola
         unborn.wait("tool.called", seq)
         run.propose("refused at types") if fault == "bad_candidate" else getattr(run, fault)()
         run.revive()
-        if fault == "torn_line":  # so that the kernel is the one to find it
+        if fault == "cut_stream":
+            run.receipts.messages[unborn.send(f"m1{number} say")] = f"m1{number} say"
+        if fault in ("torn_line", "cut_stream"):  # so that the kernel writes next
             unborn.reply_to(seq)
         elif "kill" in fault:
             unborn.wait("generation.ready", seq)

@@ -1,0 +1,1 @@
+"""`talk` in a terminal. `app` is the screen and keys, `transcript` the story, `prose` Markdown."""
