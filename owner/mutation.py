@@ -2,11 +2,15 @@
 
 import asyncio
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from kernel import MAX_MOTIVE, Event, Individual, Refusal, State, require
 from owner import power, reading, talk
-from owner.describe import describe, generation
+from owner.describe import describe, generation, motive
 from owner.screen import remark, say
+
+if TYPE_CHECKING:
+    import pygit2
 
 STEPS = (
     "mutation.asked",
@@ -103,6 +107,13 @@ def wish(individual: Individual, text: str) -> None:
     conclude(individual, last)
 
 
+def changes(individual: Individual, old: str, new: str) -> "pygit2.Diff":
+    """As text even where a file holds a NUL, so that no change can hide as binary."""
+    from pygit2.enums import DiffOption
+
+    return individual.repository.diff(old, new, flags=DiffOption.FORCE_TEXT)
+
+
 def held(individual: Individual) -> Event:
     """The request that is through the gates and waits for the owner, if one does."""
     state = individual.journal.state
@@ -122,8 +133,8 @@ def accept(individual: Individual, name: str, yes: bool) -> None:
     state, ask = born(individual), held(individual)
     require(ask, "No mutation waits for your accept.")
     if not name:
-        diff = individual.repository.diff(state.commit, ask["commit"]).patch
-        say(f"{describe(ask, state)}\n\n{diff}\nRun: ./inv accept {ask['commit'][:8]} [--no]")
+        diff = changes(individual, state.commit, ask["commit"]).patch
+        say(f"{motive(ask['motive'])}\n\n{diff}\nRun: ./inv accept {ask['commit'][:8]} [--no]")
         return
     named = len(name) >= 4 and ask["commit"].startswith(name.lower())
     require(named, f"The mutation that waits is {ask['commit'][:8]}, not {name}.")

@@ -9,7 +9,7 @@ from textwrap import indent
 from kernel import PLATFORM, STAND_IN, Event, Individual, Refusal, State, decode
 from owner import power, reading
 from owner.describe import describe, motive
-from owner.mutation import born, find, held
+from owner.mutation import born, changes, find, held
 from owner.screen import one_line
 
 Report = tuple[object, str]
@@ -134,7 +134,7 @@ def show(individual: Individual, name: str | None) -> Report:
     ending = reading.line(individual.journal, known["rolled_back"]) if known["rolled_back"] else {}
     facts |= {"gates": gates(individual, known["ask"]), "reason": ending.get("reason"), "diff": ""}
     if known["parent"]:
-        facts["diff"] = individual.repository.diff(known["parent"], commit).patch or ""
+        facts["diff"] = changes(individual, known["parent"], commit).patch or ""
     rows = {
         "generation": f"{facts['generation']} ({commit})",
         "parent": facts["parent"],

@@ -12,6 +12,7 @@ from rich.text import Text
 from kernel import Event, Individual, Refusal
 from owner import reading
 from owner.describe import call, describe, generation, motive
+from owner.mutation import changes
 from owner.screen import inert, one_line
 from owner.terminal.prose import Prose, markdown
 
@@ -86,7 +87,7 @@ class Transcript:
 
     def diff_size(self, event: Event) -> str:
         with suppress(KeyError, ValueError):
-            size = self.individual.repository.diff(event["gen"], event["commit"]).stats
+            size = changes(self.individual, event["gen"], event["commit"]).stats
             files = f"{size.files_changed} file{'s' * (size.files_changed != 1)}"
             return f"{files}, +{size.insertions} -{size.deletions}"
         return ""
