@@ -347,7 +347,8 @@ class Journal:
         elif line.strip():
             try:
                 self.state.after(event := decode(line) or {}, len(line))
-                if event["type"] == "grant" or event.get("generation") == 0:
+                born = event["by"] == "kernel" and event.get("generation") == 0
+                if born or (event["by"], event["type"]) == ("owner", "grant"):
                     self.checkpoint_due = 0  # nothing else repeats these, should one be damaged
             except (KeyError, TypeError, ValueError):
                 self.damaged.append(self.offset)

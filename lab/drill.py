@@ -151,13 +151,15 @@ class Drill:
         return True
 
     def damaged_line(self) -> bool:
-        """Spoil a line of any type, from before the last reply."""
+        """Spoil a line of any type, from before the last reply, but no open request."""
         journal = self.one.journal
         with journal.locked(), journal.path.open("r+b") as file:
             lines = [(at, decode(raw) or {}) for at, raw in islice(journal.backwards(), 300)]
             upto = max(
                 (line["upto"] for _, line in lines if line.get("type") == "reply"), default=0
             )
+            pending = [ask["seq"] for ask in journal.state.asks]
+            lines = [(at, line) for at, line in lines if line.get("seq") not in pending]
             if older := [(at, line) for at, line in lines if line.get("seq", upto) < upto]:
                 offset, line = self.chance.choice(older)
                 os.pwrite(file.fileno(), b"\0\xff#", offset + self.chance.randrange(8))
@@ -266,7 +268,7 @@ class Drill:
         """Let the gates finish now and then, or no candidate would ever get past them."""
         self.revive()
         self.propose("good")
-        end = time.monotonic() + self.chance.uniform(1, 10)
+        end = time.monotonic() + self.chance.uniform(1, 10) + len(self.one.state.asks)
         while self.one.state.asks and time.monotonic() < end:
             time.sleep(0.02)
 

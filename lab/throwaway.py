@@ -20,7 +20,7 @@ import psutil
 
 from kernel import CHECKOUT, Event, Individual, Refusal, State, require
 from lab.server import MODEL, Server
-from owner import power, settings
+from owner import settings
 from owner.reading import following, since
 
 T = TypeVar("T")
@@ -170,8 +170,8 @@ class Throwaway:
         if process := self.find(whom):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-            while whom == "kernel" and process.is_running() and power.locked(self.individual):
-                time.sleep(0.002)
+                while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+                    time.sleep(0.002)  # its lock is free once its last thread has gone
         return bool(process)
 
     def survivors(self) -> list[str]:

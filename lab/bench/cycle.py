@@ -11,7 +11,9 @@ from itertools import pairwise
 from statistics import median
 
 import kernel
+from lab import stand_in
 from lab.bench.rows import Row, ms, timed, typical
+from lab.stand_in import Answer
 from lab.throwaway import ENV, Throwaway
 
 
@@ -104,6 +106,14 @@ def shared_start(one: bytes, other: bytes) -> int:
 def turn(one: Throwaway, scale: float) -> Iterator[Row]:
     one.configure(window=32_768)  # small enough that epochs do fill
     settle(one)
+
+    def on_one_line(request: kernel.Event) -> Answer:
+        answer = stand_in.script(request)
+        for block in (block for block in answer.content if "text" in block):
+            block["text"] = " ".join(block["text"].split())
+        return answer
+
+    one.model.script = on_one_line
     start, to_model, to_screen = len(one.model.requests), [], []
     with one.start("talk") as talk:
         assert talk.stdin and talk.stdout
