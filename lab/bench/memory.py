@@ -109,7 +109,8 @@ def memory(one: Throwaway, scale: float) -> Iterator[Row]:
     sentences, spans = age.words(chance), []
     for _ in range(runs):
         sent = len(one.model.arrivals)
-        one.reply_to(seq := one.send(next(sentences)))
+        seq = one.send(next(sentences))
+        time.sleep(0.1)  # looking on would hold up the stand-in, which is in this process
+        one.reply_to(seq)
         spans.append(one.model.arrivals[sent] * 1000 - cycle.ms(one.wait("message", seq - 1)))
-        time.sleep(0.1)
     yield Row("message to model request, at that size", median(spans), "ms", most=10)
