@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -139,16 +138,25 @@ def up_in_foreground(individual: Individual) -> None:
 
 
 def down(individual: Individual) -> None:
-    started, process = time.monotonic(), None
-    while locked(individual):
-        late = time.monotonic() - started > STOP_SECONDS
-        if (late or not process) and (found := pid(individual)):
+    import psutil
+
+    def lingers() -> bool:
+        """A kernel lets go of its lock first, and then ends what ran beside it."""
+        with suppress(psutil.Error):
+            return bool(process and process.status() != psutil.STATUS_ZOMBIE)
+        return False
+
+    started, process, was_up = time.monotonic(), None, locked(individual)
+    while locked(individual) or lingers():
+        if not process and (found := pid(individual)):
             if (where := holder(individual)[1]) == docker.name(individual) != os.uname().nodename:
                 docker.stop(where)  # its pid means another process here
-                process = found
-                continue
-            with suppress(ProcessLookupError):
-                os.kill(process := found, signal.SIGKILL if late else signal.SIGTERM)
+            else:
+                with suppress(psutil.NoSuchProcess):
+                    (process := psutil.Process(found)).terminate()
+        if process and time.monotonic() - started > STOP_SECONDS:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         require(time.monotonic() - started < 2 * STOP_SECONDS, "The kernel does not stop.")
         time.sleep(0.005)
-    say("Pharate is down." if process else "Pharate was not running.")
+    say("Pharate is down." if was_up else "Pharate was not running.")
