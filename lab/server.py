@@ -96,7 +96,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"" if self.close_connection else b"0\r\n\r\n")
 
     def do_GET(self) -> None:
-        if self.path != f"/v1/models/{MODEL}":
+        if self.path != f"/v1/models/{MODEL}" or not self.model.tells_window:
             return self.fail(Failure(404, "There is nothing at this path."))
         sizes = {"max_input_tokens": self.model.window, "max_tokens": 128_000}
         self.send_json(200, {"id": MODEL, "type": "model", "display_name": "Stand-in", **sizes})
@@ -138,6 +138,7 @@ class Server(ThreadingHTTPServer):
         self.requests: list[Event] = []  # the valid ones
         self.arrivals: list[float] = []  # when each of those came
         self.invalid: list[str] = []  # why each of the others was refused
+        self.tells_window = True
         self.last_piece = 0.0  # when it last streamed one
         self.headers: dict[str, str] = {}  # of the last request
 

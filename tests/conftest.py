@@ -13,6 +13,7 @@ from lab import stand_in
 from lab.server import Server
 from lab.throwaway import Throwaway, commit_all, make_species
 from mechanisms.archives import fetch, unpack
+from tests.strings import needs
 
 PUPPET = Path(__file__).parent / "kernel/puppet"
 
@@ -37,6 +38,8 @@ def organs(tmp_path_factory):
     """The body's tests find its organs on the PATH, as they do at the gate."""
     folder, cache = tmp_path_factory.mktemp("organs"), tmp_path_factory.getbasetemp() / "cache"
     for name, pin in read_pins((CHECKOUT / "organs.toml").read_bytes(), ["github.com"]).items():
+        if shutil.which(name):  # the agent is running them, in its cage
+            continue
         unpack(fetch(pin, cache / "pharate/organs"), folder / name, name)
         (program := folder / name / pin["program"]).chmod(0o755)
         os.environ["PATH"] = f"{program.parent}:{os.environ['PATH']}"
@@ -71,6 +74,7 @@ def make(species, tmp_path_factory):
 
     @contextmanager
     def make(**settings):
+        needs(settings.get("cage"))
         with Server(window=settings.pop("window", 200_000)) as model:
             one = Throwaway(tmp_path_factory.mktemp("one").resolve(), species, model)
             one.env["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")

@@ -1,10 +1,27 @@
 """Ways to pull an individual's strings, shared by the tests."""
 
 import json
+import os
+import subprocess
+import sys
 import threading
+
+import pytest
 
 from lab import stand_in
 from lab.throwaway import git
+
+
+def needs(cage):
+    """Skip where this kind of cage cannot work. In CI it has to."""
+    if cage in ("bubblewrap", "landlock") and not os.environ.get("CI"):
+        probe = [
+            "sh",
+            "-c",
+            "bwrap --unshare-all --ro-bind / / true" if cage != "landlock" else ":",
+        ]
+        if sys.platform != "linux" or subprocess.run(probe, capture_output=True).returncode:
+            pytest.skip(f"{cage} does not work here")
 
 
 def write(one, name, text):

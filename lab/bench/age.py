@@ -124,7 +124,8 @@ def age(newborn: Throwaway, scale: float) -> Iterator[Row]:
         old.configure(cage=newborn.state.cage, day_tokens=10**12)
         old.up()
         grow_old(old, lines, generations)
-        commands(old, defaultdict(list))  # lays out its last two generations, as life would have
+        old.inv("recall", "anything")  # builds its memory
+        commands(old, defaultdict(list))  # and lays out two generations, as life would have
         young, aged = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
         for _ in range(times(7, scale)):
             commands(newborn, young)

@@ -1,7 +1,6 @@
 """The wall, under each Linux back end, as root and as an ordinary user."""
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import pytest
 
 import kernel
 from lab.throwaway import git
-from tests.strings import complaint, grow, py, sh
+from tests.strings import complaint, grow, needs, py, sh
 
 NOBODY = 65534
 ROOT = os.geteuid() == 0
@@ -41,8 +40,7 @@ def hand_over(one):
 )
 def caged(request, make):
     kind, user = request.param
-    if kind == "bubblewrap" and not shutil.which("bwrap") and not os.environ.get("CI"):
-        pytest.skip("bubblewrap is not installed")
+    needs("bubblewrap" if user == "ordinary" else kind)
     with make(cage=kind) as one:
         for name in ("home", "plain", "sealed", "repository/src", "many/deep/down"):
             (one.folder / name).mkdir(parents=True)

@@ -1,6 +1,7 @@
 """The seed body under the real kernel: the conversation survives whatever happens in it."""
 
 import json
+import re
 import time
 
 import pytest
@@ -24,6 +25,12 @@ def test_at_birth_it_reads_the_letter_looks_at_itself_and_says_hello(shared):
 
 def test_rayforce_is_on_its_path(shared):
     assert "3.0.1" in shared.say("run: echo '(.sys.build)' | rayforce")
+
+
+def test_it_can_run_its_own_checks_in_the_cage(shared):
+    command = "python -m pytest -q tests/body | tail -1; python -m pyright body | tail -1"
+    assert re.search(r"\d+ passed in .*\n0 errors", shared.say(f"run: {command}"))
+    assert shared.say("run: git status --short").endswith("(no output)")
 
 
 @pytest.mark.parametrize("victim", ["body", "kernel"])

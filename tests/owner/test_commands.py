@@ -44,6 +44,9 @@ def test_setup_takes_an_address_and_a_key_as_people_give_them(unborn):
     done = unborn.attempt("setup", "--url", typed, "--model", MODEL, "--window", "9000")
     assert done.returncode == 0 and "tool probe failed" in done.stderr
     assert unborn.individual.settings().window == 9000
+    unborn.model.tells_window = False
+    unborn.inv("setup", "--url", typed, "--model", MODEL)
+    assert unborn.individual.settings().window == 32_768
 
 
 def test_a_wrong_address_model_or_key_changes_nothing(unborn):

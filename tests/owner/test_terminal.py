@@ -140,7 +140,7 @@ def test_a_mutation_shows_live_waits_for_an_accept_and_the_terminal_outlives_a_r
 
 def test_the_first_start_asks_explains_a_failure_and_never_echoes_the_key(unborn):
     (unborn.individual.config / "settings.toml").unlink()
-    unborn.model.key, unborn.model.window = "sk-right", 40_000
+    unborn.model.key, unborn.model.tells_window = "sk-right", False
     with window(unborn, "up") as screen:
         for number, key in enumerate(("sk-wrong", "sk-right"), 1):
             for question, typed in (("Choose", "2"), ("Address:", unborn.model.url[7:] + "/v1/")):
@@ -149,6 +149,8 @@ def test_the_first_start_asks_explains_a_failure_and_never_echoes_the_key(unborn
             screen.type(f"{MODEL}\r")
             screen.until(lambda text, n=number: text.count("Key (not shown") == n)
             screen.type(f"{key}\r")
+        screen.see("does not tell its window")
+        screen.type("40k\r")
         screen.see("in a day")
         screen.type("lots\r1.5M\r\r")
         assert screen.wait() == 0
