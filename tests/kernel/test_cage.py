@@ -57,9 +57,9 @@ def caged(request, make):
 
 
 def test_it_writes_its_workspace_home_and_temp_folder(caged):
-    assert sh(caged, "for d in . ~ $TMPDIR; do echo ok > $d/w && cat $d/w && rm $d/w; done") == (
-        "ok\nok\nok"
-    )
+    assert sh(
+        caged, "for d in . ~ $TMPDIR; do echo ok > $d/t.t && cat $d/t.t && rm $d/t.t; done"
+    ) == ("ok\nok\nok")
 
 
 def test_it_cannot_write_the_journal_the_kernel_its_code_or_python(caged):

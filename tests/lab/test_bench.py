@@ -1,12 +1,19 @@
 import json
 
+import pytest
+
 from lab.bench.rows import Row
+from lab.bench.run import BENCHMARKS
 
 
-def test_every_benchmark_runs_and_gives_figures(unborn):
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_every_benchmark_runs_and_gives_figures(unborn, name):
     """How fast is not asserted: figures come from `./inv bench` on a quiet machine."""
-    rows = json.loads(unborn.inv("bench", "--quick", "--json"))["rows"]
-    assert len(rows) > 15 and all(row["value"] >= 0 for row in rows)
+    with unborn.start("bench", name, "--quick", "--json") as process:
+        printed, complaints = process.communicate()
+    assert process.returncode == 0, complaints
+    rows = json.loads(printed)["rows"]
+    assert rows and all(row["value"] >= 0 for row in rows)
     assert all(row["baseline"] > 0 for row in rows if row["beside"])
 
 

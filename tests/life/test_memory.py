@@ -98,6 +98,7 @@ def test_a_message_brings_back_what_is_long_out_of_the_window(make, window):
     with make(window=window) as one:
         one.up()
         age(one, ["The spare key is under the heron statue.", "Noted.", *CHATTER[:1000]])
+        recall(one, "anything")  # a message does not wait for a rebuild
         one.up()
         one.say("Good morning.")
         one.say("Where did I put the spare key?")
