@@ -62,7 +62,8 @@ class Meaning:
             store.engine.call(
                 "save", self.shelf.place(f"to-{end}"), Texts(["doc", "vector"]), columns
             )
-            self.shelf.commit([*tables, f"to-{end}"], docs=end, seq=lines[end - 1]["seq"])
+            reach = {"docs": end, "seq": lines[end - 1]["seq"], "end": store.tail.end}
+            self.shelf.commit([*tables, f"to-{end}"], **reach)
             return True
 
     def nearest(self, store: Store, text: str) -> dict[int, float]:
