@@ -230,7 +230,7 @@ class Drill:
         one.up()
 
     def end(self) -> None:
-        self.revive()
+        self.one.inv("up")  # waits for ready: the last fault may yet end a kernel that is starting
         with suppress(Refusal):  # what never came to rest is for the checker to name
             self.one.say("That was all.")
             self.one.rest()
