@@ -99,11 +99,10 @@ def require(condition: object, otherwise: str) -> None:
 
 @dataclass(frozen=True)
 class Settings:
-    """The owner's choices. docs/commands.md explains each."""
+    """Those of the owner's choices that the kernel obeys. docs/commands.md explains each."""
 
     url: str = ""  # of a server that speaks the Messages API; empty for the stand-in
     model: str = STAND_IN
-    window: int = 32_768  # tokens
     max_output: int = 16_384  # tokens in one answer
     effort: str = ""  # empty leaves it to the model
     day_tokens: int = 5_000_000
@@ -114,10 +113,7 @@ class Settings:
     embeddings: str = ""  # a model in the cache's models/, for memory
     approve: bool = False  # every mutation waits for the owner's `accept`
     trial: bool = False  # every mutation goes through the trial gate
-    suite: str = ""  # of that gate's tasks; empty for the generated ones
-    trial_tokens: int = 2_000_000
     maintainers: list[str] = field(default_factory=list)  # SSH keys that may sign the species
-    timezone: str = ""  # empty for this machine's
     silence_seconds: int = 30
     check_seconds: int = 120
 
@@ -325,7 +321,9 @@ class Journal(ABC):
         self.damaged: list[int] = []  # offsets of the unreadable lines since the last checkpoint
 
     @abstractmethod
-    def backwards(self) -> Iterator[tuple[int, bytes]]: ...  # offsets and lines, the last first
+    def backwards(self, mark: bytes = b"", end: int | None = None) -> Iterator[tuple[int, bytes]]:
+        """Each whole line that holds these bytes, with its offset; the last one first."""
+
     @abstractmethod
     def ring(self) -> object: ...  # tells those who follow it
 
@@ -334,7 +332,8 @@ class Journal(ABC):
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             stat = os.fstat(file.fileno())
             if stat.st_ino != self.inode or stat.st_size < self.offset:
-                marks = (at for at, line in self.backwards() if self.checkpoint_in(line))
+                found = self.backwards(b'"checkpoint"')
+                marks = (at for at, line in found if self.checkpoint_in(line))
                 self.inode, self.offset = stat.st_ino, next(marks, 0)
                 self.damaged, self.checkpoint_due = [], CHECKPOINT_BYTES
                 vars(self.state).update(vars(State()))
@@ -476,7 +475,7 @@ class Individual(ABC):
     @abstractmethod
     def key(self, url: str) -> str: ...
     @abstractmethod
-    def environment(self, state: State, settings: Settings, granted: list[str]) -> Event: ...
+    def environment(self, state: State, settings: Any, granted: list[str]) -> Event: ...
     @abstractmethod
     def model_folder(self, name: str) -> Path: ...
     @abstractmethod

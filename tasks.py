@@ -2,38 +2,22 @@
 
 import os
 import sys
-from typing import Annotated
 
 from invoke.context import Context
 from invoke.tasks import Task, task
 
 from kernel import CHECKOUT, require
-from lab.plans import Benchmarking, Evolution, Improvement, Offering, Trial, Witnessing
-from owner import cli
+from owner import cli, plans
 from owner.individual import Individual
 from owner.screen import report, say
 
 
 @task
-def setup(
-    c: Context,
-    *,
-    url: str = "",
-    model: str = "",
-    key_file: str = "",
-    stand_in: bool = False,
-    local: Annotated[str | None, ""] = None,
-    approve: Annotated[str | None, "on"] = None,
-    window: int | None = None,
-    day_tokens: int | None = None,
-    embeddings: Annotated[str | None, "on"] = None,
-) -> None:
+def setup(c: Context, plan: plans.Setup) -> None:
     """Choose the model, and prove that it answers. With no options, it asks."""
     from owner import settings
 
-    choice = {"url": url, "model": model, "key_file": key_file, "local": local}
-    more = {"window": window, "day_tokens": day_tokens, "embeddings": embeddings}
-    settings.setup(Individual(), choice | {"stand_in": stand_in}, more | {"approve": approve})
+    settings.setup(Individual(), plan)
 
 
 @task
@@ -79,11 +63,9 @@ def mutate(c: Context, *, why: str = "", wish: str | None = None) -> None:
 @task
 def accept(c: Context, commit: str = "", *, no: bool = False) -> None:
     """Allow the species commit or the mutation that waits for you."""
-    from owner import mutation
-    from owner.species import taking
+    from owner import approval
 
-    species = taking.waits(individual := Individual(), commit)
-    (taking if species else mutation).accept(individual, commit, not no)
+    approval.accept(Individual(), commit, not no)
 
 
 @task
@@ -95,7 +77,7 @@ def update(c: Context) -> None:
 
 
 @task
-def offer(c: Context, plan: Offering, generation: str = "") -> None:
+def offer(c: Context, plan: plans.Offering, generation: str = "") -> None:
     """Show one change as it would go back to the species; or send the one that you have seen."""
     from owner.species import fault, offer
 
@@ -105,7 +87,7 @@ def offer(c: Context, plan: Offering, generation: str = "") -> None:
 
 
 @task
-def witness(c: Context, branch: str, plan: Witnessing) -> None:
+def witness(c: Context, branch: str, plan: plans.Witnessing) -> None:
     """Try someone's offer in a throwaway individual, and print a report to post."""
     from owner.species import witness
 
@@ -161,19 +143,11 @@ def log(c: Context, *, limit: int = 50, full: bool = False, json: bool = False) 
 
 
 @task
-def recall(
-    c: Context,
-    *text: str,
-    since: str = "",
-    until: str = "",
-    generation: str = "",
-    limit: int = 10,
-    json: bool = False,
-) -> None:
+def recall(c: Context, plan: plans.Recalling, *text: str) -> None:
     """Search the agent's past."""
     from owner import memory
 
-    report(*memory.recall(Individual(), " ".join(text), since, until, generation, limit), json)
+    report(*memory.recall(Individual(), " ".join(text), plan), plan.json)
 
 
 @task
@@ -195,23 +169,15 @@ def score(
 
 
 @task
-def grant(
-    c: Context,
-    path: str | None = None,
-    *,
-    read_only: bool = False,
-    network: bool = False,
-    tools: bool = False,
-    revoke: bool = False,
-) -> None:
+def grant(c: Context, plan: plans.Granting, path: str | None = None) -> None:
     """Let the agent work in a folder, or use the network, from its next turn."""
     from owner import grants
 
-    grants.grant(Individual(), path, not read_only, network, revoke, tools)
+    grants.grant(Individual(), path, plan)
 
 
 @task
-def trial(c: Context, plan: Trial) -> None:
+def trial(c: Context, plan: plans.Trial) -> None:
     """Find out whether one generation solves more tasks than another; or check or add tasks."""
     from lab.experiments import authoring, trial
 
@@ -222,7 +188,7 @@ def trial(c: Context, plan: Trial) -> None:
 
 
 @task
-def evolve(c: Context, plan: Evolution) -> None:
+def evolve(c: Context, plan: plans.Evolution) -> None:
     """Let it try one change after another, and keep those that trials show to be better."""
     from lab.experiments import evolve
 
@@ -230,7 +196,7 @@ def evolve(c: Context, plan: Evolution) -> None:
 
 
 @task
-def improve(c: Context, path: str, plan: Improvement) -> None:
+def improve(c: Context, path: str, plan: plans.Improvement) -> None:
     """Let it improve a metric of your own project, and keep what holds up on a side branch."""
     from lab.improve import command
 
@@ -251,6 +217,38 @@ def worker(c: Context, address: str, *, jobs: int = 2) -> None:
     from lab.experiments import cluster
 
     cluster.work(Individual(), address, jobs)
+
+
+@task
+def serve(c: Context, *, port: int | None = None, json: bool = False) -> None:
+    """Run the hub: the page, the API, flows and peers. If it runs already, print its link."""
+    from owner.hub import place
+
+    place.serve(Individual(), port, json)
+
+
+@task
+def mcp(c: Context) -> None:
+    """Serve MCP on standard input and output, for another coding agent."""
+    from owner.hub import place
+
+    place.serve_tools()
+
+
+@task
+def flows(c: Context, *, fire: str = "", json: bool = False) -> None:
+    """Check your flows, and show where each stands."""
+    from owner.flows import command
+
+    report(*command.flows(Individual(), fire), json)
+
+
+@task
+def peers(c: Context, plan: plans.Peering, *text: str) -> None:
+    """List other individuals, say which may talk to this one, or send to them."""
+    from owner.peers import command
+
+    report(*command.peers(Individual(), plan, " ".join(text)), plan.json)
 
 
 @task
@@ -302,7 +300,7 @@ def demo(c: Context, *, svg: str = "") -> None:
 
 
 @task
-def bench(c: Context, plan: Benchmarking, *names: str) -> None:
+def bench(c: Context, plan: plans.Benchmarking, *names: str) -> None:
     """Time throwaway individuals, each figure beside its baseline."""
     from lab.bench import run
 

@@ -6,8 +6,8 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kernel import Body, Event, Kernel, Settings, State, decode, encode, now, require
-from owner.individual import Individual
+from kernel import Body, Event, Kernel, State, decode, encode, now, require
+from owner.individual import Individual, Settings
 
 UNATTENDED: Event = {"day_tokens": 10**15, "approve": False, "trial": False, "maintainers": []}
 

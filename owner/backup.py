@@ -18,7 +18,7 @@ from owner.mutation import born
 from owner.screen import remark, say
 
 MARK = "pharate-backup-1"
-OWNERS = ("settings.toml", "instructions.md")
+OWNERS = ("settings.toml", "instructions.md", "flows.toml")
 MEMBERS = {MARK, "journal.jsonl", "commits", "pack", "shallow", *OWNERS}
 DAMAGED = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
 

@@ -5,6 +5,26 @@ import json
 from kernel import Event, State, cost
 from owner.screen import one_line
 
+NEWS = {  # the kernel's and the owner's lines that are shown in the conversation, and how
+    "generation.hardened": "good",
+    "generation.rolled_back": "bad",
+    "mutation.rejected": "bad",
+    "mutation.held": "wait",
+    "species.seen": "wait",
+    "kernel.promoted": "good",
+    "offer.prepared": "wait",
+    "message.set_aside": "bad",
+    "body.failed": "bad",
+    "kernel.stalled": "wait",
+    "kernel.recovered": "wait",
+    "experiment.ended": "good",
+    "peer.sent": "step",
+    "peer.delayed": "wait",
+    "flow.delayed": "wait",
+    "flow.stopped": "bad",
+    "flow.refused": "bad",
+}
+
 
 def motive(given: object) -> str:
     match given:
@@ -38,6 +58,18 @@ def finding(found: Event) -> str:
     return f"{found['verdict']} after {found['pairs']} pairs, {effect}"
 
 
+def improvement(found: Event) -> str:
+    """What a night has to show for one goal."""
+    if not found["pairs"]:
+        return f"{found['before']:.6g} {found['unit']}".strip()
+    low, high = found["interval"]
+    words = f"{found['before']:.6g} to {found['after']:.6g} {found['unit']}".strip()
+    how = f"95% interval of the change {low:+.3g} to {high:+.3g}, from {found['pairs']} fresh pairs"
+    sign = -1 if found.get("lower", found["after"] < found["before"]) else 1
+    doubt = "; so no gain is shown" * (min(sign * low, sign * high) <= 0)
+    return f"{words} ({how if found['pairs'] > 1 else 'measured afresh; it is steady'}{doubt})"
+
+
 def attempt(tried: Event, width: int) -> str:
     """One cycle of an experiment: what was tried, and what came of it."""
     outcome = tried["outcome"]
@@ -51,8 +83,10 @@ def attempt(tried: Event, width: int) -> str:
 def describe(event: Event, state: State) -> str:
     get, which = event.get, generation(state, event.get("commit"))
     match event["by"], event["type"]:
-        case _, "message":
+        case _, "message" | "fact.noted":
             return f"(from {get('source')}) {get('text')}" if get("source") else str(get("text"))
+        case "owner", "interrupt":
+            return "The owner interrupted."
         case "body", "reply":
             return str(get("text"))
         case "body", "tool.called":
@@ -100,7 +134,15 @@ def describe(event: Event, state: State) -> str:
             return f"{cost(event['usage']):,} tokens for experiment {get('experiment')}"
         case "owner", "experiment.tried":
             return f"{get('arm')}, cycle {get('cycle')}: {attempt(event, 200)}"
-        case "owner", "experiment.ended" if "results" not in event:
+        case "owner", "experiment.ended" if "results" in event:
+            return "\n".join(f"{each['goal']}: {improvement(each)}" for each in event["results"])
+        case "owner", "experiment.ended":
             return str(get("conclusion") or finding(event))
+        case "owner" | "kernel", "peer.sent":
+            return f"To {', '.join(event['to'].values())}: {get('text')}"
+        case "owner", "peer.delayed":
+            return f"Messages wait for {get('name')}. {get('reason')}"
+        case "owner", kind if kind.startswith("flow.") and "text" in event:
+            return f"Flow {event['flow']}: {get('text')}" if "flow" in event else event["text"]
     stamps = ("seq", "ts", "gen", "by", "type", "state")
     return json.dumps({k: v for k, v in event.items() if k not in stamps}, ensure_ascii=False)

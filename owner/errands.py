@@ -6,6 +6,7 @@ import sys
 from kernel import Event, Refusal
 from owner import attendant, reading, score
 from owner.individual import Individual
+from owner.peers import book
 from owner.species import pins, taking
 
 WAITS = "It is prepared, and nothing has left. Tell your owner, who can see it with ./inv offer."
@@ -23,6 +24,8 @@ async def do(individual: Individual, line: Event) -> Event:
             return {"text": pins.pin(individual, what, version)[1]}
         case "score":
             return {"text": score.score(individual, subject, 1, False)[1]}
+        case "send":
+            return {"text": book.send(individual, subject, text, by_agent=True)}
         case "offer":
             from owner.species import offer
 
@@ -32,7 +35,7 @@ async def do(individual: Individual, line: Event) -> Event:
 
             await fault.prepare(individual, subject, text)
         case _:
-            raise Refusal("what is update, pin, score, offer or report.")
+            raise Refusal("what is update, pin, score, send, offer or report.")
     return {"text": WAITS}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from kernel import Event, Refusal, require
 from owner import toolchains
 from owner.individual import Individual
+from owner.plans import Granting
 from owner.screen import remark, say
 
 
@@ -37,9 +38,8 @@ def usable_tools(individual: Individual) -> dict[str, Event]:
     return usable
 
 
-def grant(
-    individual: Individual, name: str | None, write: bool, network: bool, revoke: bool, tools: bool
-) -> None:
+def grant(individual: Individual, name: str | None, plan: Granting) -> None:
+    write, network, tools, revoke = not plan.read_only, plan.network, plan.tools, plan.revoke
     require(
         name or network or tools or (write and not revoke), "Name a folder, --tools or --network."
     )

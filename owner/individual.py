@@ -10,6 +10,7 @@ import sys
 from asyncio.subprocess import PIPE, STDOUT
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -21,13 +22,13 @@ import platformdirs
 import kernel
 from kernel import (
     CHECKOUT,
+    MB,
     MECHANISMS,
     OUTPUT_BYTES,
     OWN_PATHS,
     STAND_IN,
     Event,
     Process,
-    Settings,
     State,
     conform,
     read_toml,
@@ -37,7 +38,21 @@ from owner import bells
 from owner.secrets import masked
 
 MAX_INSTRUCTIONS = 32_000  # bytes
+FIRST_CHUNK = 1 << 16  # of the journal, when it is read backwards
 KEPT_GENERATIONS = 5  # ready to start; older ones are rebuilt from git when wanted
+
+
+@dataclass(frozen=True)
+class Settings(kernel.Settings):
+    """With the choices that the kernel has no need to know."""
+
+    window: int = 32_768  # tokens
+    timezone: str = ""  # empty for this machine's
+    suite: str = ""  # of the trial gate's tasks; empty for the generated ones
+    trial_tokens: int = 2_000_000
+    hub: bool = False  # it runs whenever the individual is up
+    hub_port: int = 0  # 0 for one of its own
+    hub_address: str = ""  # by which other machines reach it
 
 
 @contextmanager
@@ -66,19 +81,21 @@ def whole(folder: Path) -> bool:
 
 
 class Journal(kernel.Journal):
-    def backwards(self) -> Iterator[tuple[int, bytes]]:
-        """Each whole line with its offset, the last one first."""
+    def backwards(self, mark: bytes = b"", end: int | None = None) -> Iterator[tuple[int, bytes]]:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
-            start, rest, end = file.seek(0, os.SEEK_END), b"", None
-            while start:
-                size = min(start, max(1 << 16, len(rest)))
-                start = file.seek(start - size)
-                lines = (file.read(size) + rest).split(b"\n")
-                if end is None and len(lines) > 1:  # what follows the last line break is torn
-                    end = start + size + len(rest) - len(lines.pop())
-                rest = lines.pop(0) if start else b""
-                for line in reversed(lines) if end is not None else ():
-                    yield (end := (end or 0) - len(line) - 1), line
+            end, size = file.seek(0, os.SEEK_END) if end is None else end, FIRST_CHUNK
+            while end:
+                start = file.seek(max(0, end - size))
+                chunk = file.read(end - start)
+                first = chunk.find(b"\n") + 1 if start else 0  # of its first whole line
+                if start and first in (0, len(chunk)):
+                    size *= 2
+                    continue
+                last = chunk.rfind(b"\n")  # what follows that is torn
+                while last >= first and (found := chunk.rfind(mark, first, last)) >= 0:
+                    stop, last = chunk.index(b"\n", found), chunk.rfind(b"\n", 0, found)
+                    yield start + last + 1, chunk[last + 1 : stop]
+                end, size = start + first, min(2 * size, MB)
 
     def append(self, by: str, kind: str, /, **fields: Any) -> Event:
         return super().append(by, kind, **masked(fields))

@@ -79,9 +79,13 @@ async def live(individual: Individual, when_ready: Callable[[], None], on_trial:
             await models.warm_up(kernel.settings.url, individual.key(kernel.settings.url))
         await asyncio.to_thread(getattr, individual, "repository")
 
-    models = Providers(individual, lambda: kernel.settings.window)
+    models = Providers(individual, lambda: individual.settings().window)
     kernel = (OnTrial if on_trial else attendant.Attended)(individual, provide)
-    attending = asyncio.create_task(attendant.attend(individual, kernel.errands))
+    duties = (
+        attendant.attend(individual, kernel.errands),
+        attendant.keep_the_hub(individual, kernel),
+    )
+    attending = [asyncio.create_task(duty) for duty in duties]
     life = asyncio.create_task(kernel.live(listening(kernel)))
     warming = asyncio.create_task(warm_up())
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -96,9 +100,9 @@ async def live(individual: Individual, when_ready: Callable[[], None], on_trial:
     except Renewal as renewal:
         successor = str(renewal)
     require(not on_trial, "Another kernel runs.")
-    warming.cancel()
-    attending.cancel()
-    await asyncio.gather(attending, models.aclose(), return_exceptions=True)
+    for task in (warming, *attending):
+        task.cancel()
+    await asyncio.gather(*attending, models.aclose(), return_exceptions=True)
     if successor:
         os.execv(sys.executable, [sys.executable, "-I", launcher.__file__, successor])
     os._exit(0)  # the lock is free, so `down` has returned: wait for no import in a thread

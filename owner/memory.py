@@ -6,16 +6,17 @@ import socket
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, suppress
 from dataclasses import replace
 from typing import Any
 
 from kernel import MAX_FRAME, MB, Cage, Event, Refusal, State, encode, require
-from owner import reading
+from owner import guests, reading
 from owner.describe import describe
 from owner.individual import Individual
 from owner.mutation import born, find
-from owner.screen import one_line, remark
+from owner.plans import Recalling
+from owner.screen import Report, one_line, remark
 
 Ask = Callable[[Event], Awaitable[Any]]
 
@@ -65,38 +66,69 @@ async def generations_memory(individual: Individual) -> AsyncIterator[Ask]:
         yield ask
 
 
-def ask_once(memory: AbstractAsyncContextManager[Ask], **request: object) -> list[Event]:
-    async def once() -> list[Event]:
-        async with memory as ask:
-            return await ask(request)
+class Session:
+    """A generation's memory, kept open between questions: starting it costs more than most."""
 
-    return asyncio.run(once())
+    def __init__(self, individual: Individual) -> None:
+        self.individual, self.turn, self.stack = individual, asyncio.Lock(), AsyncExitStack()
+        self.open: Ask | None = None
+        self.outfit: object = None  # what it was opened with
+
+    async def ask(self, **request: object) -> list[Event]:
+        async with self.turn:
+            state = born(self.individual)
+            outfit = state.commit, state.grants, self.individual.settings().embeddings
+            while True:
+                if fresh := not self.open or outfit != self.outfit:
+                    await self.aclose()
+                memory = generations_memory(self.individual)
+                ask = self.open or await self.stack.enter_async_context(memory)
+                self.open, self.outfit = None, outfit  # unless it answers, it is not asked again
+                try:
+                    found, self.open = await ask(request), ask
+                    return found
+                except Refusal:
+                    if fresh:  # else it may only have ended since the last question
+                        raise
+
+    async def aclose(self) -> None:
+        self.open = None
+        await self.stack.aclose()
+
+    async def facts(self) -> list[Event]:
+        return await self.ask(command="facts")
+
+    async def recall(self, text: str, plan: Recalling) -> list[Event]:
+        """Lines first. Code gets a third of the places, and those that the lines leave."""
+        require(text.strip(), "Say what to look for: ./inv recall TEXT")
+        require(len(text) <= MB, "That is over 1 MB.")
+        require(0 < (limit := plan.limit) <= MAX_LIMIT, f"--limit runs from 1 to {MAX_LIMIT}.")
+        state, asked = born(self.individual), {"text": text, "limit": limit}
+        commit = plan.generation and find(state, plan.generation)
+        within = {"since": plan.since, "until": plan.until, "commit": commit}
+        lines, code = await self.ask(command="recall", **asked, **within), []
+        indexes = (self.individual.generations / state.commit / "body/memory/code.py").exists()
+        if state.grants and indexes and not any(within.values()):
+            code = await self.ask(command="code", **asked, patience=INDEX_SECONDS)
+        return (lines[: limit - min(len(code), limit // 3)] + code)[:limit]
+
+
+def once(
+    individual: Individual, question: Callable[[Session], Awaitable[list[Event]]]
+) -> list[Event]:
+    async def answer() -> list[Event]:
+        async with aclosing(Session(individual)) as session:
+            return await question(session)
+
+    return asyncio.run(answer())
 
 
 def speaker(line: Event) -> str:
     return {"reply": "agent", "message": line["by"]}.get(line["type"], line["type"])
 
 
-async def search(individual: Individual, request: Event) -> list[Event]:
-    """Lines first. Code gets a third of the places, and those that the lines leave."""
-    state, limit = individual.journal.read(), request["limit"]
-    async with generations_memory(individual) as ask:
-        lines, code = await ask({"command": "recall", **request}), []
-        indexes = (individual.generations / state.commit / "body/memory/code.py").exists()
-        if state.grants and indexes and not any(request[k] for k in ("since", "until", "commit")):
-            wanted = {"text": request["text"], "limit": limit, "patience": INDEX_SECONDS}
-            code = await ask({"command": "code", **wanted})
-    return (lines[: limit - min(len(code), limit // 3)] + code)[:limit]
-
-
-def recall(
-    individual: Individual, text: str, since: str, until: str, generation: str, limit: int
-) -> tuple[object, str]:
-    require(text.strip(), "Say what to look for: ./inv recall TEXT")
-    require(len(text) <= MB and 0 < limit <= MAX_LIMIT, f"--limit runs from 1 to {MAX_LIMIT}.")
-    commit = find(born(individual), generation) if generation else ""
-    request = {"text": text, "since": since, "until": until, "commit": commit, "limit": limit}
-    hits, rows = asyncio.run(search(individual, request)), []
+def recall(individual: Individual, text: str, plan: Recalling) -> Report:
+    hits, rows = once(individual, lambda session: session.recall(text, plan)), []
     for hit in hits:
         if "path" in hit:
             rows.append(f"   code  {one_line(hit['path'], 999)}:{hit['line']}")
@@ -109,8 +141,8 @@ def recall(
     return hits, "\n".join(rows) or "Nothing matches."
 
 
-def facts(individual: Individual, retract: int | None) -> tuple[object, str]:
-    believed, rows = ask_once(generations_memory(individual), command="facts"), []
+def facts(individual: Individual, retract: int | None) -> Report:
+    believed, rows = once(individual, Session.facts) + guests.notes(individual), []
     if retract is not None:
         fact = next((fact for fact in believed if fact["seq"] == retract), {})
         require(fact, f"#{retract} is not a standing fact. See: ./inv facts")
@@ -118,6 +150,8 @@ def facts(individual: Individual, retract: int | None) -> tuple[object, str]:
         return [fact], f"Retracted #{retract}: {one_line(fact['text'], 200)}"
     for fact in believed:
         rows.append(f"#{fact['seq']}  {fact['ts'][:10]}  {one_line(fact['text'], 300)}")
+        if fact.get("by") == "guest":
+            rows.append(f"    noted by {one_line(fact.get('source'), 80)}, and not checked")
         for seq in fact.get("sources", []):  # read here, so that the body cannot misquote them
             line = reading.line(individual.journal, seq)
             said = describe(line, individual.journal.state) if line else "(damaged)"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from kernel import MAX_MOTIVE, Event, Refusal, State, require
 from owner import power, reading, talk
-from owner.describe import describe, generation, motive
+from owner.describe import describe, generation
 from owner.individual import Individual
 from owner.screen import remark, say
 
@@ -136,29 +136,27 @@ def held(individual: Individual) -> Event:
     """The request that is through the gates and waits for the owner, if one does."""
     state = individual.journal.state
     if state.asks and state.verdict.get("ask") != (ask := state.asks[0])["seq"]:
-        for line in reading.since(individual.journal, ask["seq"]):
-            if (line["by"], line["type"], line.get("ask")) == (
-                "kernel",
-                "mutation.held",
-                ask["seq"],
-            ):
+        for line in reading.since(individual.journal, ask["seq"], b'"mutation.held"'):
+            if (line["by"], line["type"]) == ("kernel", "mutation.held") and line["ask"] == ask[
+                "seq"
+            ]:
                 return ask
     return {}
 
 
-def accept(individual: Individual, name: str, yes: bool) -> None:
-    """With no commit named, only show what waits: the owner accepts what they have seen."""
-    state, ask = born(individual), held(individual)
-    require(ask, "No mutation waits for your accept.")
-    if not name:
-        diff = changes(individual, state.commit, ask["commit"]).patch
-        say(f"{motive(ask['motive'])}\n\n{diff}\nRun: ./inv accept {ask['commit'][:8]} [--no]")
-        return
-    named = len(name) >= 4 and ask["commit"].startswith(name.lower())
-    require(named, f"The mutation that waits is {ask['commit'][:8]}, not {name}.")
-    with power.waiting_on(individual, "Your answer is in the journal.") as events:
+def allow(individual: Individual, name: str, yes: bool) -> Event:
+    """Answer the request that is held, and give that."""
+    with individual.journal.locked():
+        require(ask := held(individual), "No mutation waits for your accept.")
+        named = len(name) >= 4 and ask["commit"].startswith(name.lower())
+        require(named, f"The mutation that waits is {ask['commit'][:8]}, not {name}.")
         individual.journal.append("owner", "accept", ask=ask["seq"], commit=ask["commit"], yes=yes)
-        last = outcome(individual, events, ask)
+    return ask
+
+
+def accept(individual: Individual, name: str, yes: bool) -> None:
+    with power.waiting_on(individual, "Your answer is in the journal.") as events:
+        last = outcome(individual, events, allow(individual, name, yes))
     conclude(individual, last) if yes else say("It is refused, and the agent is told.")
 
 

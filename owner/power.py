@@ -7,11 +7,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from kernel import STAND_IN, Event, Refusal, require
-from owner import bells, docker, environment, launcher
+from owner import bells, docker, environment, launcher, locks
+from owner.hub import place
 from owner.individual import Individual
 from owner.reading import current, damage, following, line_numbers
 from owner.screen import remark, say
@@ -20,6 +20,7 @@ Launch = Callable[[Individual], subprocess.Popen[str]]
 
 STOP_SECONDS = 10  # for the kernel to end by itself, before it is killed
 GRACE_SECONDS = 15  # that a waiting command gives a kernel to come back
+HUB_SECONDS = 20
 ON_THE_STAND_IN = (
     "No model is set, so it runs on the stand-in: a script, not a model. To set a real one:\n"
     "  ./inv setup    (or, in a script: ./inv setup --url URL --model MODEL --key-file FILE)"
@@ -40,23 +41,14 @@ def pid(individual: Individual) -> int | None:
 
 def locked(individual: Individual) -> bool:
     """Whether a kernel lives, even one that is still starting or already ending."""
-    (individual.control / "kernel.lock").touch()
-    return held(individual.control / "kernel.lock")
-
-
-def held(path: Path) -> bool:
-    with path.open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+    return locks.held(individual.control / "kernel.lock")
 
 
 @contextmanager
 def sole(individual: Individual) -> Iterator[None]:
     """No kernel runs, and none can start, until the block ends."""
     require(not locked(individual), "Pharate is up. Run: ./inv down")
+    require(not place.running(individual), "Its hub runs. Stop ./inv serve first.")
     with (individual.control / "kernel.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -71,7 +63,7 @@ def waiting_on(individual: Individual, kept: str) -> Iterator[Iterator[Event]]:
         for event in events:
             yield event
             if not event:
-                seen = time.monotonic() if pid(individual) or held(launcher.SELF) else seen
+                seen = time.monotonic() if pid(individual) or locks.held(launcher.SELF) else seen
                 alive = seen and time.monotonic() - seen < GRACE_SECONDS
                 require(alive, f"Pharate is not running. {kept} Run: ./inv up")
                 if stalled != (stalled := individual.journal.state.stalled) and stalled:
@@ -120,10 +112,21 @@ def prepare(individual: Individual) -> None:
         from owner import wizard
 
         wizard.ask(individual)
-    for extra in environment.extras_for(
-        individual.settings().embeddings, individual.settings().url
-    ):
+    settings = individual.settings()
+    for extra in environment.extras_for(settings.embeddings, settings.url) + ["hub"] * settings.hub:
         environment.need(extra)
+
+
+def await_hub(individual: Individual) -> None:
+    """The agent runs without it, so a hub that cannot start is only told of."""
+    end = time.monotonic() + HUB_SECONDS
+    while not (hub := place.running(individual)):
+        with suppress(FileNotFoundError):
+            return remark(f"The hub is not up. {place.failure(individual).read_text()}")
+        if time.monotonic() > end:
+            return remark("The hub is not up yet. See: ./inv status")
+        time.sleep(0.02)
+    say(f"The hub is at {hub['url']}; ./inv serve prints its link.")
 
 
 def up(individual: Individual, start: Launch = launch) -> None:
@@ -132,6 +135,7 @@ def up(individual: Individual, start: Launch = launch) -> None:
     log, process = individual.control / "kernel.log", None
     logged = log.stat().st_size if log.exists() else 0
     if not (already := pid(individual)):
+        place.failure(individual).unlink(missing_ok=True)
         process = start(individual)
     with following(individual.journal) as events:
         if not individual.journal.state.commit:
@@ -145,6 +149,8 @@ def up(individual: Individual, start: Launch = launch) -> None:
             if (not process or process.poll() == 0) and not locked(individual):
                 process = start(individual)  # the kernel that was in its way has ended
     announce(individual, "was already up" if already else "is up")
+    if individual.settings().hub and start is launch:
+        await_hub(individual)
 
 
 def up_in_foreground(individual: Individual) -> None:

@@ -2,10 +2,11 @@
 
 import os
 import select
+from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from kernel import MB, Event, Journal, State, decode
 from owner import bells
@@ -27,21 +28,43 @@ def next_event(file: BinaryIO) -> Event | None:
     return next(filter(None, map(decode, file)), None)
 
 
-def since(journal: Journal, seq: int) -> Iterator[Event]:
-    """The lines from this seq on. It finds the first by bisection, as seq rises with the offset."""
+def offset_of(file: BinaryIO, seq: int) -> int:
+    """Where the lines from this seq on begin. By bisection, as seq rises with the offset."""
+
+    def go_to(offset: int) -> int:
+        """To the first line that starts at or after this offset."""
+        file.seek(max(0, offset - 1))
+        file.readline(-1 if offset else 0)
+        return file.tell()
+
+    def seq_at(offset: int) -> float:
+        go_to(offset)
+        return (next_event(file) or {}).get("seq", float("inf"))
+
+    return go_to(bisect_left(range(file.seek(0, os.SEEK_END)), seq, key=seq_at))
+
+
+def marked(file: BinaryIO, mark: bytes) -> Iterator[bytes]:
+    """The rest of the file's lines that hold these bytes. The others are never split apart."""
+    while chunk := file.read(MB // 4) + file.readline():
+        end = 0
+        while (found := chunk.find(mark, end)) >= 0:
+            end = chunk.find(b"\n", found) + 1 or len(chunk)
+            yield chunk[chunk.rfind(b"\n", 0, found) + 1 : end]
+
+
+def since(journal: Journal, seq: int, mark: bytes = b"") -> Iterator[Event]:
+    """The lines from this seq on; or only those that hold these bytes."""
     with suppress(FileNotFoundError), journal.path.open("rb") as file:
+        file.seek(offset_of(file, seq))
+        yield from filter(None, map(decode, marked(file, mark) if mark else file))
 
-        def go_to(offset: int) -> None:
-            """To the first line that starts at or after this offset."""
-            file.seek(max(0, offset - 1))
-            file.readline(-1 if offset else 0)
 
-        def seq_at(offset: int) -> float:
-            go_to(offset)
-            return (next_event(file) or {}).get("seq", float("inf"))
-
-        go_to(bisect_left(range(file.seek(0, os.SEEK_END)), seq, key=seq_at))
-        yield from filter(None, map(decode, file))
+def before(journal: Journal, seq: int | None, mark: bytes = b"") -> Iterator[Event]:
+    """Likewise the lines before this seq, or all of them; the last one first."""
+    with suppress(FileNotFoundError), journal.path.open("rb") as file:
+        end = None if seq is None else offset_of(file, seq)
+        yield from filter(None, (decode(raw) for _, raw in journal.backwards(mark, end)))
 
 
 def line(journal: Journal, seq: int) -> Event:
@@ -50,14 +73,9 @@ def line(journal: Journal, seq: int) -> Event:
     return found if found.get("seq") == seq else {}
 
 
-def holding(journal: Journal, mark: bytes) -> Iterator[Event]:
-    """The lines that hold these bytes, the last one first."""
-    return filter(None, (decode(raw) for _, raw in journal.backwards() if mark in raw))
-
-
 def latest(journal: Journal, kind: str, by: str = "owner") -> Iterator[Event]:
     """The lines of one type, the last one first."""
-    lines = holding(journal, f'"{kind}"'.encode())
+    lines = before(journal, None, f'"{kind}"'.encode())
     return (event for event in lines if (event["by"], event["type"]) == (by, kind))
 
 
@@ -76,6 +94,28 @@ def damage(numbers: list[int]) -> str:
     where = ", ".join(f"line {number}" for number in numbers[:10])
     more = f" and {len(numbers) - 10} more" if len(numbers) > 10 else ""
     return f"The journal is damaged at {where}{more}; that is passed over, and left as it is."
+
+
+class Fold(ABC):
+    """What some lines say so far, beyond the kernel's own state. They all hold `mark`."""
+
+    mark: bytes
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.seq = journal, 0
+
+    @abstractmethod
+    def take(self, line: Event) -> None: ...
+
+    def read(self) -> Self:
+        if (last := self.journal.read().seq) > self.seq:
+            for event in since(self.journal, self.seq + 1, self.mark):
+                if event["seq"] > last:
+                    break
+                with suppress(KeyError, TypeError, ValueError):  # its own line, or another, is lost
+                    self.take(event)
+            self.seq = last
+        return self
 
 
 def sweep_bells(journal: Journal) -> None:

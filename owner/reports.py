@@ -9,11 +9,11 @@ from textwrap import indent
 from kernel import PLATFORM, STAND_IN, Event, Refusal, State, decode
 from owner import power, reading
 from owner.describe import describe, motive
+from owner.hub import place
 from owner.individual import Individual
 from owner.mutation import born, changes, find, held
-from owner.screen import one_line
+from owner.screen import Report, one_line
 
-Report = tuple[object, str]
 WORKINGS = ("checkpoint", "epoch", "heard", "said", "model.lent")  # other lines tell these better
 
 
@@ -60,6 +60,7 @@ def status(individual: Individual) -> tuple[Event, str]:
         "stalled": state.stalled or None,
         "memory": memory_of(individual),
         "damaged_lines": damaged,
+        "hub": place.running(individual).get("url"),
         "settings": str(individual.config / "settings.toml"),
     }
     lineage = f"{facts['generation']} ({state.commit[:8]})" if state.commit else "not born yet"
@@ -79,6 +80,7 @@ def status(individual: Individual) -> tuple[Event, str]:
         "waiting": state.stalled,
         "memory": facts["memory"] if facts["memory"] != "on" else "",
         "journal": reading.damage(damaged) if damaged else "",
+        "hub": facts["hub"] and f"{facts['hub']}; ./inv serve prints its link",
         "workspace": individual.workspace,
         "inbox": individual.inbox,
         "settings": f"{facts['settings']}; beside it, you can write instructions.md",

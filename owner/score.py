@@ -67,8 +67,8 @@ def as_csv(rows: list[Event]) -> str:
 
 def score(
     individual: Individual, name: str, limit: int, comma_separated: bool
-) -> tuple[object, str]:
+) -> tuple[list[Event], str]:
     state = born(individual)
     commit = find(state, name) if name else state.commit
-    rows = turns.compare(turns.totals(individual), state.lineage, commit, limit)
+    rows = turns.compare(turns.counted(individual).sums, state.lineage, commit, limit)
     return rows, as_csv(rows) if comma_separated else table(rows)

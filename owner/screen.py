@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+Report = tuple[object, str]  # a command's facts, and the same in words
+
 PROGRESS_SECONDS = 30  # between lines, where there is no terminal to draw a bar in
 ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

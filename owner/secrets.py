@@ -25,6 +25,7 @@ TOKENS = {  # each begins with plain letters, which are searched for first
     "PyPI token": r"pypi-AgE[\w-]{50,}",
     "Hugging Face token": r"hf_[A-Za-z0-9]{34,}",
     "SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
+    "hub token": r"pharate_[0-9a-f]{64}",
     "age key": r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
     "web token": r"eyJ[\w-]{10,400}+\.eyJ[\w-]{10,}\.[\w-]{10,}",
     "private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"

@@ -13,7 +13,7 @@ from owner.screen import one_line
 def schedules(individual: Individual) -> list[Event]:
     """Read newest first: the first next time that is seen counts, unless any line ends it."""
     found, due = [], {}
-    for line in reading.holding(individual.journal, b'"clock"'):
+    for line in reading.before(individual.journal, None, b'"clock"'):
         if line.get("sense") == "clock" and line["by"] in ("body", "owner"):
             for seq, when in line["next"].items() if isinstance(line.get("next"), dict) else ():
                 due[seq] = when and due.get(seq, when)

@@ -11,15 +11,17 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
-from kernel import STAND_IN, Event, Refusal, Settings, conform, read_toml, require
+from kernel import STAND_IN, Event, Refusal, conform, read_toml, require
 from mechanisms import provider
-from owner import models
-from owner.individual import Individual, write_privately
+from owner import environment, models
+from owner.individual import Individual, Settings, write_privately
+from owner.plans import Setup
 from owner.providers import Providers
 from owner.screen import one_line, remark, say
 
 Ask = Callable[[], int | None]
 
+PLAIN = ("window", "day_tokens", "embeddings", "approve", "hub")  # flags that name no model
 LOCAL_WINDOW = 16_384  # or what the model was trained on, if that is less
 SMALL_MODELS = (
     "A model this small follows short, exact orders with one or two calls. It gets lost in longer "
@@ -192,20 +194,21 @@ def use_stand_in(individual: Individual, more: Event) -> None:
     say("Pharate now uses the stand-in: a script, not a model.")
 
 
-def setup(individual: Individual, choice: Event, given: Event) -> None:
-    """`choice` holds the flags that name a model, and `given` any other settings."""
-    url, model, key_file, local = (choice[key] for key in ("url", "model", "key_file", "local"))
-    more = {name: value for name, value in given.items() if value is not None}
-    kinds = [bool(url or model or key_file), choice["stand_in"], local is not None]
+def setup(individual: Individual, plan: Setup) -> None:
+    url, model, key_file, local = plan.url, plan.model, plan.key_file, plan.local
+    more: Event = {name: value for name in PLAIN if (value := getattr(plan, name)) is not None}
+    kinds = [bool(url or model or key_file), plan.stand_in, local is not None]
     require(sum(kinds) <= 1, "Choose one: an address, --local or --stand-in.")
     require(more.get("window", MIN_WINDOW) >= MIN_WINDOW, f"The least window is {MIN_WINDOW}.")
-    if "approve" in more:
-        require(more["approve"].lower() in ("on", "off"), "--approve is on or off.")
-        more["approve"] = more["approve"].lower() == "on"
+    for switch in more.keys() & {"approve", "hub"}:
+        require(more[switch].lower() in ("on", "off"), f"--{switch} is on or off.")
+        more[switch] = more[switch].lower() == "on"
     conform(more, vars(Settings()), "setup")
     if "embeddings" in more:
         more["embeddings"] = models.embeddings(individual, more["embeddings"])
-    if choice["stand_in"]:
+    if more.get("hub"):
+        environment.need("hub")
+    if plan.stand_in:
         use_stand_in(individual, more)
     elif local is not None:
         use_local(individual, local, more)

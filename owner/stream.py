@@ -11,6 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from kernel import Journal
 from owner import bells
 
+BREAKS_A_CALL = ("model.dropped", "model.refused", "kernel.started", "body.failed", "epoch")
+ENDS_A_CALL = (*BREAKS_A_CALL, "said", "reply")
+
 
 @contextmanager
 def publishing(journal: Journal) -> Iterator[Callable[[str], None]]:

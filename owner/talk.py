@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 
-from kernel import MB, Event, require
+from kernel import MB, Event, Refusal, require
 from owner import power
 from owner.individual import Individual
 from owner.screen import say
@@ -12,6 +12,7 @@ MAX_MESSAGE = MB  # bytes; several times the most that a model would be shown of
 
 
 def send(individual: Individual, text: str) -> int:
+    require(text.strip(), "There is no text.")
     fits = len(text.encode(errors="replace")) <= MAX_MESSAGE
     require(fits, "A message holds at most 1 MB. Put it in a folder and run: ./inv grant FOLDER")
     return individual.journal.append("owner", "message", text=text)["seq"]
@@ -23,14 +24,20 @@ def piped_lines() -> Iterator[str]:
             yield text
 
 
-def answer(events: Iterator[Event], seq: int) -> str:
-    for event in events:
-        match event:
-            case {"by": "body", "type": "reply", "upto": upto} if upto >= seq:
-                return event["text"]
-            case {"by": "kernel", "type": "message.set_aside"}:
-                require(event["message"] != seq, "That kept crashing the agent, and was set aside.")
-    raise AssertionError("a journal has no last line")
+def interrupt(individual: Individual) -> bool:
+    """Says whether there was anything to interrupt."""
+    with individual.journal.locked() as state:
+        return bool(state.waiting and individual.journal.append("owner", "interrupt"))
+
+
+def answer_in(event: Event, seq: int) -> str | None:
+    """The answer to a message, if this line is that."""
+    match event:
+        case {"by": "body", "type": "reply", "upto": upto} if upto >= seq:
+            return event["text"]
+        case {"by": "kernel", "type": "message.set_aside", "message": message} if message == seq:
+            raise Refusal("That kept crashing the agent, and was set aside.")
+    return None
 
 
 def talk(individual: Individual) -> None:
@@ -40,4 +47,5 @@ def talk(individual: Individual) -> None:
         require(not sent, f"Pharate is not running. {kept} Run: ./inv up")
     for text in piped_lines():
         with power.waiting_on(individual, kept) as events:
-            say(answer(events, send(individual, text)))
+            seq = send(individual, text)
+            say(next(said for event in events if (said := answer_in(event, seq)) is not None))

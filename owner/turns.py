@@ -8,10 +8,10 @@ import math
 import time
 import zlib
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import BinaryIO
 
-from kernel import MB, Event, decode
+from kernel import MB, Event, cost, decode
 from owner.individual import Individual, write_privately
 from owner.screen import remark
 
@@ -42,6 +42,7 @@ class Turns:
         self.end, self.mark = 0, 0  # how far into which journal
         self.sums: dict[str, Event] = {}  # by commit: turns, and each measure and its square
         self.open: Event = {}
+        self.days: dict[str, int] = {}  # tokens against the budget
 
     def add(self, name: str, amount: float = 1) -> None:
         self.open[name] = self.open.get(name, 0) + amount
@@ -59,6 +60,8 @@ class Turns:
     def take(self, line: Event) -> None:
         if line["by"] == "guest" and line["type"] != "message":
             return
+        if line["by"] == "kernel" and line["type"].startswith("model."):
+            self.days[line["ts"][:10]] = self.days.get(line["ts"][:10], 0) + cost(line["usage"])
         if line.get("gen") != self.open.get("gen"):  # what a generation left unfinished is its own
             self.close(0)
             self.open |= {"gen": str(line.get("gen")), "since": line["ts"]}
@@ -102,10 +105,11 @@ def mark(file: BinaryIO, end: int) -> int:
     return zlib.crc32(file.read(end - file.seek(max(0, end - 512))))
 
 
-def totals(individual: Individual) -> dict[str, Event]:
+def counted(individual: Individual) -> Turns:
     """Goes on from the sums that were last saved, if they are sound and of this journal."""
-    turns, path = Turns(), individual.derived / "turns-v1"
-    with individual.journal.path.open("rb") as file:
+    turns, path = Turns(), individual.derived / "turns-v2"
+    start = 0
+    with suppress(FileNotFoundError), individual.journal.path.open("rb") as file:
         with suppress(OSError, ValueError):
             crc, _, text = path.read_bytes().partition(b"\n")
             saved = json.loads(text) if int(crc) == zlib.crc32(text) else None
@@ -117,7 +121,13 @@ def totals(individual: Individual) -> dict[str, Event]:
         write_privately(path, f"{zlib.crc32(text.encode())}\n{text}")
     turns.open = {key: turns.open[key] for key in ("gen", "crashes") if key in turns.open}
     turns.close(0)  # of the turn under way, only its crashes count yet
-    return turns.sums
+    return turns
+
+
+def spending(individual: Individual, days: int) -> list[Event]:
+    spent, today = counted(individual).days, datetime.now(UTC).date()
+    names = (str(today - timedelta(back)) for back in reversed(range(days)))
+    return [{"day": day, "tokens": spent.get(day, 0)} for day in names]
 
 
 def estimate(sums: Event, name: str) -> tuple[float, float]:

@@ -5,9 +5,9 @@ import re
 from rich.console import Console
 from rich.prompt import Confirm, Prompt
 
-from kernel import Event, Refusal, Settings, require
+from kernel import Event, Refusal, require
 from owner import models, settings
-from owner.individual import Individual
+from owner.individual import Individual, Settings
 from owner.screen import remark
 
 ANTHROPIC, ANTHROPICS_MODEL = "https://api.anthropic.com", "claude-sonnet-5-5"

@@ -22,7 +22,7 @@ from body.memory.engine import Engine, Texts
 from body.memory.shelf import Shelf
 from body.wire import Json
 
-SCHEMA = 1
+SCHEMA = 2
 TAIL_BYTES = 1 << 18  # of journal; every start reads this much again
 SEGMENT_BYTES, SEGMENT_TERMS = 1 << 26, 2_000_000  # these bound the memory of a rebuild
 INDEX = ("lexicon", "postings", "docs")

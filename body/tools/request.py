@@ -9,8 +9,8 @@ PATIENCE = 1000  # seconds; the attendant gives up sooner
 
 
 def run(wire: Wire, *, what: str, subject: str = "", text: str = "") -> str:
-    """what: update (from the species), pin (subject: organ and version), offer (subject: a
-    generation, text: why) or report (subject: faulty Rayfall, text: what it should do)."""
+    """what: send (subject: a peer or all, text), update (from the species), pin (subject: organ
+    version), offer (subject: a generation, text: why), report (subject: bad Rayfall, text: why)."""
     offset, end = journal.size(), time.monotonic() + PATIENCE
     seq = wire.append("request", what=what, subject=subject, text=text)["seq"]
     while time.monotonic() < end and not wire.interrupted.wait(0.05):

@@ -17,8 +17,8 @@ from kernel import MB, Event, Refusal, require
 from lab.experiments import harbor, loop, run, suite
 from lab.experiments.harbor import Files, Task
 from lab.experiments.scene import Scene
-from lab.plans import Trial
 from owner.individual import Individual
+from owner.plans import Trial
 from owner.screen import one_line, progress, remark, report
 
 NO_SOLUTION = "doing nothing fails, but it has no solution to try"

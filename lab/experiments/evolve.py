@@ -20,10 +20,10 @@ from lab.experiments.sequential import MAX_PAIRS, Favourites, Test
 from lab.experiments.setting import Setting, prepared
 from lab.experiments.suite import Suite, located
 from lab.experiments.trial import outlook
-from lab.plans import Evolution
 from owner import mutation, power
 from owner.describe import attempt, finding
 from owner.individual import Individual
+from owner.plans import Evolution
 from owner.screen import one_line, progress, remark
 
 PRACTICE_RUNS = 3  # in each cycle

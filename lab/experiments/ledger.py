@@ -5,7 +5,6 @@ killed experiment resumes by running again from the top.
 """
 
 import asyncio
-import fcntl
 import re
 import time
 from collections import Counter
@@ -16,7 +15,7 @@ from datetime import time as clock
 
 from kernel import Event, Refusal, cost, require
 from lab.experiments.run import Purse, Spent
-from owner import reading
+from owner import locks, reading
 from owner.individual import Individual
 from owner.screen import remark
 from owner.secrets import masked
@@ -51,11 +50,8 @@ def spare_today(individual: Individual) -> int:
 
 @contextmanager
 def alone(individual: Individual, name: str, otherwise: str) -> Iterator[None]:
-    with (individual.control / f"{name}.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Refusal(otherwise) from None
+    with locks.taking(individual.control / f"{name}.lock") as free:
+        require(free, otherwise)
         yield
 
 
@@ -81,9 +77,10 @@ class Ledger:
         self.individual, self.opening, self.seq = individual, opening, opening["seq"]
         self.steps: dict[tuple[object, ...], Event] = {}
         self.spent = Counter[str]()  # tokens, by arm
-        for line in reading.since(individual.journal, self.seq):
-            if line.get("experiment") == self.seq and line["by"] in ("owner", "kernel"):
-                self.take(line)
+        for line in reading.since(individual.journal, self.seq, b'"experiment"'):
+            ours = line.get("experiment") == self.seq and line["by"] in ("owner", "kernel")
+            if ours and self.take(line)["type"] == "experiment.ended":
+                break
         self.limit(None, float("inf"), 1)
         self.lent = self.lending = 0  # tokens in purses and not yet spent; how many purses
         self.runs, self.run_tokens, self.run_seconds = 0, 0, 0.0  # since this process began

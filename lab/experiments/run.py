@@ -12,11 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from kernel import Body, Cage, Event, Provider, Refusal, Settings, State, cost, encode, now, require
+import kernel
+from kernel import Body, Cage, Event, Provider, Refusal, State, cost, encode, now, require
 from lab.experiments.harbor import Task
 from lab.experiments.scene import Scene
 from lab.offspring import Crashed, Offspring, OneChance, Unattended, live_until
-from owner import power, reading
+from owner import locks, reading
 from owner.describe import describe
 from owner.individual import Individual
 from owner.providers import Providers
@@ -124,7 +125,7 @@ class Visitor(Offspring):
             replace(place, env=place.env | {"PHARATE_WORKSPACE": seen_as}),
         )
 
-    def body_cage(self, state: State, settings: Settings) -> Cage:
+    def body_cage(self, state: State, settings: kernel.Settings) -> Cage:
         own, place = super().body_cage(state, settings), self.place
         path = ":".join(filter(None, [own.env["PATH"], place.env.get("PATH")]))
         env = own.env | place.env | {"HOME": self.home, "PATH": path}
@@ -211,7 +212,7 @@ def workplace(individual: Individual) -> Iterator[Path]:
     individual.hidden = [*individual.hidden, labs]
     for left in labs.glob("*/lock"):  # by a process that was killed
         with suppress(OSError):
-            if time.time() - left.stat().st_mtime > 60 and not power.held(left):
+            if time.time() - left.stat().st_mtime > 60 and not locks.held(left):
                 shutil.rmtree(left.parent, ignore_errors=True)
     with (
         TemporaryDirectory(dir=labs, ignore_cleanup_errors=True) as folder,

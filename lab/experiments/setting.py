@@ -9,8 +9,8 @@ from lab.experiments import run, suite
 from lab.experiments.harbor import Task
 from lab.experiments.ledger import Ledger, deadline, spare_today
 from lab.experiments.run import Lab, Purse, Run
-from lab.plans import Means, Trials
 from owner.individual import Individual
+from owner.plans import Means, Trials
 
 MOST = {"jobs": 256, "pairs": 100_000, "budget": 10**15, "cycles": 1000, "lineages": 32}
 MOST |= {"audit": 10_000, "proposals": 16}

@@ -18,10 +18,10 @@ from lab.experiments.run import Spent
 from lab.experiments.sequential import Test, detectable
 from lab.experiments.setting import Setting, prepared
 from lab.experiments.suite import located
-from lab.plans import Trial, Trials
 from owner import mutation, reading
 from owner.describe import finding, generation
 from owner.individual import Individual
+from owner.plans import Trial, Trials
 from owner.screen import progress, remark, say
 
 PAIRS = 100

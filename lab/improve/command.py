@@ -16,9 +16,9 @@ from lab.improve.init import initialise
 from lab.improve.night import Night, baseline
 from lab.improve.project import Project
 from lab.improve.workshop import tidy, workshop
-from lab.plans import Improvement
-from owner.describe import attempt
+from owner.describe import attempt, improvement
 from owner.individual import Individual
+from owner.plans import Improvement
 from owner.screen import progress, remark
 
 
@@ -76,6 +76,7 @@ async def result(night: Night, base: str) -> Event:
         remark(f"Comparing {goal.name} afresh ...")
     found = await night.conclude(night.shop.project.bring(base))
     found |= {"goal": goal.name, "unit": night.unit, "base": base, "commit": lineage.head}
+    found |= {"lower": goal.sign < 0}
     found |= {"kept": len(lineage.kept), "tried": len(lineage.tries)}
     return found | {"branch": goal.branch if moved else None}
 
@@ -121,7 +122,7 @@ def command(individual: Individual, path: str, plan: Improvement) -> tuple[Event
         results, lines = asyncio.run(improve(individual, project, chosen, plan)), []
     for goal, found in zip(chosen, results, strict=True):
         where = f", on the branch {goal.branch}" if found["branch"] else ""
-        lines.append(f"{goal.name}: {publish.outcome(goal, found)}")
+        lines.append(f"{goal.name}: {improvement(found)}")
         cost = f"{found['tokens']:,} tokens"
         lines.append(f"  kept {found['kept']} of {found['tried']} tries for {cost}{where}")
         if plan.pr and found["branch"]:

@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from kernel import conform, read_toml, require
 from lab.experiments.authoring import TESTS
-from lab.plans import Improvement
+from owner.plans import Improvement
 
 FOLDER = ".pharate/goals"
 CONFIGURATION = re.compile(

@@ -6,6 +6,7 @@ import subprocess
 from kernel import Event, require
 from lab.improve.goals import Goal
 from lab.improve.project import Project
+from owner.describe import improvement
 from owner.git import git
 from owner.species.witness import fenced
 
@@ -27,16 +28,6 @@ def check_ready(project: Project, goals: list[Goal]) -> None:
             )
 
 
-def outcome(goal: Goal, found: Event) -> str:
-    if not found["pairs"]:
-        return f"{found['before']:.6g} {found['unit']}".strip()
-    low, high = found["interval"]
-    words = f"{found['before']:.6g} to {found['after']:.6g} {found['unit']}".strip()
-    how = f"95% interval of the change {low:+.3g} to {high:+.3g}, from {found['pairs']} fresh pairs"
-    doubt = "; so no gain is shown" * (min(goal.sign * low, goal.sign * high) <= 0)
-    return f"{words} ({how if found['pairs'] > 1 else 'measured afresh; it is steady'}{doubt})"
-
-
 def pull_request(project: Project, goal: Goal, found: Event) -> str:
     def gh(*words: str, given: str = "") -> str:
         done = subprocess.run(
@@ -53,7 +44,7 @@ def pull_request(project: Project, goal: Goal, found: Event) -> str:
         "--format=%h %s",
         f"{found['base']}..{found['commit']}",
     )
-    parts = [f"**{goal.name}** ({goal.direction.lower()} is better): {outcome(goal, found)}"]
+    parts = [f"**{goal.name}** ({goal.direction.lower()} is better): {improvement(found)}"]
     parts += [
         "Metric:",
         fenced(goal.metric, "sh"),

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from kernel import PLATFORM, Cage, Event, Refusal, require
-from lab.plans import Offering
 from owner import mutation
 from owner.individual import Individual
+from owner.plans import Offering
 from owner.screen import say
 from owner.species import offer, privacy
 from owner.species.witness import fenced

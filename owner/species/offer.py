@@ -9,11 +9,11 @@ import subprocess
 import pygit2
 
 from kernel import Event, Refusal, require
-from lab.plans import Offering
 from owner import mutation, reading
 from owner.describe import generation
 from owner.git import git
 from owner.individual import Individual
+from owner.plans import Offering
 from owner.screen import one_line, remark, say
 from owner.species import privacy, remote, witness
 from owner.species.taking import nobody

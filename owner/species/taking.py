@@ -112,11 +112,9 @@ def by_hand(individual: Individual, species: str) -> str:
     return "" if individual.base(head, species) == head else "Your checkout has commits of its own"
 
 
-def changes(individual: Individual, species: str, whole: bool) -> str:
+def changes(individual: Individual, species: str) -> tuple[str, pygit2.Diff]:
     base = individual.base(str(individual.repository.head.target), species)
-    diff = mutation.changes(individual, base, species)
-    shown = diff.patch if whole else diff.stats.format(pygit2.enums.DiffStatsFormat.FULL, 100)
-    return f"{news(individual, base, species)}\n\n{shown}"
+    return news(individual, base, species), mutation.changes(individual, base, species)
 
 
 def waits(individual: Individual, name: str) -> bool:
@@ -126,32 +124,36 @@ def waits(individual: Individual, name: str) -> bool:
     return state.species_waits and not (held and held.startswith(name.lower()))
 
 
-def accept(individual: Individual, name: str, yes: bool) -> None:
-    """With no commit named, only show what waits: the owner accepts what they have seen."""
-    state = individual.journal.read()
-    species = state.species
-    named = not name or (len(name) >= 4 and species.startswith(name.lower()))
+def allow(individual: Individual, name: str, yes: bool) -> Event:
+    """Accept the species commit that waits, and give the line that says so."""
+    species = individual.journal.read().species
+    named = len(name) >= 4 and species.startswith(name.lower())
     require(named, f"The species commit that waits is {species[:8]}, not {name}.")
     require(individual.unaccepted(species), "Your checkout has it already. Run: ./inv update")
-    if not (name and yes):
-        say(changes(individual, species, whole=True) if yes else "It is not taken; it only waits.")
-        return say(f"To take it, run: ./inv accept {species[:8]}")
+    require(yes, "A species commit needs no refusal: until you accept it, it only waits.")
     require(not (why := by_hand(individual, species)), f"{why}. Look at it, and {BY_HAND}.")
     try:
         launcher.check_way(species)
     except subprocess.CalledProcessError as error:
         said = error.stderr.decode(errors="replace").strip()
         raise Refusal(f"{said}\nAn edit of yours is in the way. Stash it first.") from None
-    say(changes(individual, species, whole=False))
+    with individual.journal.locked() as state:
+        other = state.accepted.get("commit", species)
+        require(other == species, f"{other[:8]} is being accepted. Wait for that.")
+        if not state.accepted:
+            individual.journal.append("owner", "kernel.accepted", commit=species)
+        return state.accepted
+
+
+def accept(individual: Individual, name: str, yes: bool) -> None:
+    if not yes:
+        return say("It is not taken; it only waits.")
     with power.waiting_on(individual, "Your accept waits in the journal.") as events:
-        with individual.journal.locked():
-            other = state.accepted.get("commit", species)
-            require(other == species, f"{other[:8]} is being accepted. Wait for that.")
-            if not state.accepted:
-                individual.journal.append("owner", "kernel.accepted", commit=species)
-            ask = state.accepted
+        subjects, diff = changes(individual, individual.journal.state.species)
+        ask = allow(individual, name, yes)
+        say(f"{subjects}\n\n{diff.stats.format(pygit2.enums.DiffStatsFormat.FULL, 100)}")
         remark("Running its kernel's tests, which takes a few minutes. The agent keeps answering.")
-        see_through(individual, events, await_kernel(events, ask, state))
+        see_through(individual, events, await_kernel(events, ask, individual.journal.state))
 
 
 def await_kernel(events: Iterator[Event], ask: Event, state: State) -> Event:

@@ -8,13 +8,13 @@ from contextlib import suppress
 
 import pygit2
 
-from kernel import STAND_IN, Event, Refusal, Settings, require
+from kernel import STAND_IN, Event, Refusal, require
 from lab.experiments import run, trial
 from lab.experiments.run import Purse
-from lab.plans import Witnessing
 from owner import mutation
 from owner.describe import finding
-from owner.individual import Individual
+from owner.individual import Individual, Settings
+from owner.plans import Witnessing
 from owner.screen import one_line, remark, report
 from owner.species import remote
 

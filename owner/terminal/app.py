@@ -25,7 +25,7 @@ from prompt_toolkit.widgets import TextArea
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 
-from kernel import Refusal, decode
+from kernel import Refusal
 from owner import cli, power, reading, stream, talk
 from owner.describe import call
 from owner.individual import Individual
@@ -40,7 +40,7 @@ KEYS = """\
   Ctrl+C       leave; the agent keeps running"""
 KEY_SECONDS = 0.015  # after an Esc, to see whether it starts another key
 MAX_MISSED, RECENT, HISTORY_LINES = 600, 40, 3000  # journal lines
-NOT_HERE = ("talk", "completion")
+NOT_HERE = ("talk", "completion", "serve", "mcp")
 
 
 class Terminal:
@@ -111,12 +111,9 @@ class Terminal:
     # What is typed
 
     def history(self) -> InMemoryHistory:
-        lines = filter(
-            None, (decode(raw) for _, raw in islice(self.journal.backwards(), HISTORY_LINES))
-        )
-        said = [
-            e["text"] for e in lines if (e["by"], e["type"]) == ("owner", "message") and "text" in e
-        ]
+        lines = islice(reading.before(self.journal, None), HISTORY_LINES)
+        typed = (e for e in lines if (e["by"], e["type"]) == ("owner", "message"))
+        said = [e["text"] for e in typed if "text" in e and "flow" not in e]
         return InMemoryHistory(said[::-1])
 
     def completer(self) -> NestedCompleter:
@@ -146,9 +143,8 @@ class Terminal:
             buffer.apply_completion(found[0])
 
     def interrupt(self, _: KeyPressEvent) -> None:
-        if self.journal.read().waiting:
-            with suppress(OSError):
-                self.journal.append("owner", "interrupt")
+        with suppress(OSError):
+            talk.interrupt(self.individual)
 
     def enter(self, event: KeyPressEvent) -> None:
         buffer = event.current_buffer

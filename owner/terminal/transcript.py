@@ -11,26 +11,14 @@ from rich.text import Text
 
 from kernel import Event, Refusal
 from owner import reading
-from owner.describe import call, describe, generation, motive
+from owner.describe import NEWS, call, describe, generation, motive
 from owner.individual import Individual
 from owner.mutation import changes
 from owner.screen import inert, one_line
+from owner.stream import BREAKS_A_CALL, ENDS_A_CALL
 from owner.terminal.prose import Prose, markdown
 
-ENDS_A_CALL = ("model.dropped", "model.refused", "kernel.started", "body.failed", "epoch")
-COLOURS = {
-    "generation.hardened": "green",
-    "generation.rolled_back": "red",
-    "mutation.rejected": "red",
-    "mutation.held": "yellow",
-    "species.seen": "yellow",
-    "kernel.promoted": "green",
-    "offer.prepared": "yellow",
-    "message.set_aside": "red",
-    "body.failed": "red",
-    "kernel.stalled": "yellow",
-    "kernel.recovered": "yellow",
-}
+COLOURS = {"good": "green", "bad": "red", "wait": "yellow", "step": "dim"}
 MAX_DETAIL = 8  # lines of a refusal or a crash; /expand has the rest
 
 
@@ -104,7 +92,7 @@ class Transcript:
         kind, by, self.seq = event["type"], event["by"], event["seq"]
         if by == "guest" and kind != "message":
             return
-        if kind in (*ENDS_A_CALL, "said", "reply"):
+        if kind in ENDS_A_CALL:
             self.boundary = self.seq
             self.finish_call({})
         match kind:
@@ -142,13 +130,13 @@ class Transcript:
             case "generation.promoted" if "ask" in event:
                 which = generation(self.state, event["commit"]).capitalize()
                 self.block(plain(f"◆ {which} is on probation.", "yellow"))
-            case _ if kind in COLOURS:
+            case _ if kind in NEWS and by != "body":
                 title, *detail = describe(event, self.state).replace("./inv ", "/").splitlines()
-                self.block(plain(f"◆ {title}", COLOURS[kind]))
+                self.block(plain(f"◆ {title}", COLOURS[NEWS[kind]]))
                 if detail and kind != "generation.rolled_back":  # the failure has just shown it
                     self.block(plain("\n".join(detail[-MAX_DETAIL:]), "dim"), indent=4)
                     self.expandable = self.seq
-        if kind in ENDS_A_CALL:
+        if kind in BREAKS_A_CALL:
             self.conclude(None)
 
     def expand(self, which: str) -> None:

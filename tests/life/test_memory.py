@@ -58,7 +58,7 @@ def test_recall_works_up_or_down_and_its_words_are_never_commands(old):
     assert "> The spare key" in old.inv("recall", "Herons")
     assert "2030-01-31" in complaint(old, "recall", "heron", "--since", "last week")
     old.up()
-    days = {path.name for path in (old.individual.home / "memory/v1/events").iterdir()}
+    days = {path.name for path in (old.individual.home / "memory/v2/events").iterdir()}
     assert {"2020.01.01", "2020.12.28"} < days
 
 

@@ -1,6 +1,48 @@
 """The options of the commands that have many. owner/help.toml says what each means."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    url: str = ""
+    model: str = ""
+    key_file: str = ""
+    stand_in: bool = False
+    local: Annotated[str | None, ""] = None
+    approve: Annotated[str | None, "on"] = None
+    window: int | None = None
+    day_tokens: int | None = None
+    embeddings: Annotated[str | None, "on"] = None
+    hub: Annotated[str | None, "on"] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recalling:
+    since: str = ""
+    until: str = ""
+    generation: str = ""
+    limit: int = 10
+    json: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Granting:
+    read_only: bool = False
+    network: bool = False
+    tools: bool = False
+    revoke: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Peering:
+    invite: bool = False
+    allow: str = ""
+    name: str = ""
+    revoke: str = ""
+    to: str = ""
+    json: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

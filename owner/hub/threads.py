@@ -1,0 +1,26 @@
+"""A journal's fold is not for sharing between threads, so each has an individual of its own."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from owner.individual import Individual
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+local = threading.local()
+
+
+def individual() -> Individual:
+    if not hasattr(local, "individual"):
+        local.individual = Individual()
+    return local.individual
+
+
+async def call(
+    function: Callable[Concatenate[Individual, P], T], *args: P.args, **more: P.kwargs
+) -> T:
+    """Run a command's function without holding up the hub's followers."""
+    return await asyncio.to_thread(lambda: function(individual(), *args, **more))
