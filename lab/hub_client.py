@@ -50,7 +50,7 @@ def serving(one: Throwaway, *options: str) -> Iterator[Hub]:
         with Hub(json.loads(line) | {"pid": process.pid}) as hub:
             yield hub
         process.terminate()
-        require(not (said := process.communicate(timeout=PATIENCE)[1]), said)
+        require("Traceback" not in (said := process.communicate(timeout=PATIENCE)[1]), said)
 
 
 def chromium_path() -> str | None:

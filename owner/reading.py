@@ -3,9 +3,9 @@
 import os
 import select
 from abc import ABC, abstractmethod
-from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from typing import BinaryIO, Self
 
 from kernel import MB, Event, Journal, State, decode
@@ -24,24 +24,23 @@ def current(journal: Journal) -> State:
     return journal.state
 
 
-def next_event(file: BinaryIO) -> Event | None:
-    return next(filter(None, map(decode, file)), None)
-
-
 def offset_of(file: BinaryIO, seq: int) -> int:
-    """Where the lines from this seq on begin. By bisection, as seq rises with the offset."""
-
-    def go_to(offset: int) -> int:
-        """To the first line that starts at or after this offset."""
-        file.seek(max(0, offset - 1))
-        file.readline(-1 if offset else 0)
-        return file.tell()
-
-    def seq_at(offset: int) -> float:
-        go_to(offset)
-        return (next_event(file) or {}).get("seq", float("inf"))
-
-    return go_to(bisect_left(range(file.seek(0, os.SEEK_END)), seq, key=seq_at))
+    """Where the lines from this seq on begin. Seq rises with the offset, and about evenly."""
+    low, high, below, above = 0, file.seek(0, os.SEEK_END), 0, 0
+    for guessing in cycle((False, True)):  # a guess is quick, and halving is sure
+        if low >= high:
+            break
+        share = (seq - below - 1) / (above - below) if guessing and above > below else 0.5
+        probe = low + int((high - low - 1) * min(max(share, 0), 1))
+        file.seek(max(0, probe - 1))
+        file.readline(-1 if probe else 0)
+        event = next(filter(None, map(decode, file)), None)
+        if event and event["seq"] < seq:
+            low, below = file.tell(), event["seq"]
+            high = low if below == seq - 1 else high
+        else:
+            high, above = probe, event["seq"] if event else above
+    return low
 
 
 def marked(file: BinaryIO, mark: bytes) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 
 from kernel import Event, require
-from lab.bench import age, cycle, evidence, improving, memory, repository, selection, terminal
+from lab.bench import age, cycle, evidence, hub, improving, memory, repository, selection, terminal
 from lab.bench.rows import Row
 from lab.server import Server
 from lab.throwaway import Throwaway, throwaway
@@ -25,6 +25,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "repository": repository.repository,
     "selection": selection.selection,
     "improving": improving.improving,
+    "hub": hub.hub,
 }
 
 

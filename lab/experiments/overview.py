@@ -1,6 +1,6 @@
 """Every experiment in the journal, finished or not, for those who only look."""
 
-from kernel import Event, Refusal
+from kernel import Event, Journal, Refusal, State
 from lab.experiments import audit, report
 from lab.experiments.ledger import Ledger
 from owner import reading
@@ -8,20 +8,30 @@ from owner.describe import attempt, describe
 from owner.individual import Individual
 
 
-def summary(individual: Individual, opening: Event, ending: Event) -> Event:
+def summary(opening: Event, ending: Event, state: State) -> Event:
     return {
         "experiment": opening["seq"],
         **{key: opening.get(key) for key in ("ts", "kind", "model", "suite", "project")},
         "finished": bool(ending),
         "tokens": ending.get("tokens"),
-        "conclusion": describe(ending, individual.journal.read()) if ending else None,
+        "conclusion": describe(ending, state) if ending else None,
     }
 
 
-def listing(individual: Individual) -> list[Event]:
-    endings = {e["experiment"]: e for e in reading.latest(individual.journal, "experiment.ended")}
-    openings = reversed(list(reading.latest(individual.journal, "experiment.started")))
-    return [summary(individual, line, endings.get(line["seq"], {})) for line in openings]
+class Index(reading.Fold):
+    mark = b'"experiment.'
+
+    def __init__(self, journal: Journal) -> None:
+        super().__init__(journal)
+        self.found: dict[int, Event] = {}  # by the line that started each
+
+    def take(self, line: Event) -> None:
+        match line["by"], line["type"]:
+            case "owner", "experiment.started":
+                self.found[line["seq"]] = summary(line, {}, self.journal.state)
+            case "owner", "experiment.ended":
+                opening = reading.line(self.journal, line["experiment"])
+                self.found[opening["seq"]] = summary(opening, line, self.journal.state)
 
 
 def detail(individual: Individual, seq: int) -> Event:
@@ -37,4 +47,4 @@ def detail(individual: Individual, seq: int) -> Event:
     ]
     more = {"tokens": ledger.spent.total(), "tries": tries, "results": ending.get("results", [])}
     more |= {"curve": report.thinned(found["curve"]), "gain": found["gain"]}
-    return summary(individual, opening, ending) | more
+    return summary(opening, ending, individual.journal.read()) | more

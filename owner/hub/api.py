@@ -176,9 +176,11 @@ async def spend(days: Limit = 30) -> Response:
 
 
 @routes.get("/experiments", **gives(list[shapes.Experiment]))
-async def experiments() -> Response:
+async def experiments(request: Request) -> Response:
     """Every trial, evolution and `improve` run."""
-    return answer(await call(overview.listing))
+    index, turn = request.app.state.experiments
+    async with turn:
+        return answer(list((await asyncio.to_thread(index.read)).found.values()))
 
 
 @routes.get("/experiments/{seq}", **gives(shapes.Findings))

@@ -1,6 +1,7 @@
 """The hub's process: one for each individual, on loopback."""
 
 import asyncio
+import gc
 import json
 import os
 import secrets
@@ -20,6 +21,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kernel import Event, Refusal, require
+from lab.experiments import overview
 from owner import locks, reading
 from owner.flows.trigger import Trigger
 from owner.hub import api, page, place
@@ -95,6 +97,7 @@ async def run(door: socket.socket, announce: Callable[[Event], None], attended: 
     with reading.follower(one.journal) as follower:
         feed = Feed(one.journal, follower)
         app.state.feed, app.state.post, app.state.memory = feed, post, memory
+        app.state.experiments = overview.Index(Individual().journal), asyncio.Lock()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, stop)
         if attended:
@@ -105,6 +108,7 @@ async def run(door: socket.socket, announce: Callable[[Event], None], attended: 
             tasks = [group.create_task(job) for job in jobs]
             identity.publish(url)
             write_privately(place.sign(one), json.dumps(hub))
+            gc.freeze()  # or a full collection, over all that is imported, pauses it for 70 ms
             announce(hub)
             await server.serve([door])
             for task in tasks:
@@ -126,6 +130,7 @@ def host(
                 why = f"The hub cannot listen on port {port}: {os.strerror(error.errno or 0)}."
                 raise Refusal(f"{why} Set another hub_port, or give --port.") from None
             with door:
+                door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or answers take 40 ms
                 asyncio.run(run(door, announce, attended))
             place.sign(individual).unlink(missing_ok=True)
         return free

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import kernel
 from kernel import Refusal, State, decode
 from owner import reading
-from owner.individual import Individual, Journal
+from owner.individual import Individual, Journal, Settings
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-5, 50) | st.text(max_size=5),
@@ -145,7 +145,7 @@ class Life(RuleBasedStateMachine):
     @rule(torn=st.sampled_from([b"", b'{"seq":9,"ts":"20', b"\0\0\0"]))
     def crash(self, torn):
         individual = Individual(Path(self.folder.name))
-        individual.settings = kernel.Settings
+        individual.settings = Settings
         with individual.journal.path.open("ab") as file:
             file.write(torn)
         self.kernel, self.journal = kernel.Kernel(individual, None), individual.journal

@@ -67,7 +67,15 @@ def test_bash_completes_commands_and_options(unborn):
         call = f"COMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}; _pharate"
         return run("bash", "-c", f'{script}\n{call}; echo "${{COMPREPLY[@]}}"').split()
 
-    assert complete("./inv", "s") == ["setup", "status", "show", "score", "senses", "service"]
+    assert complete("./inv", "s") == [
+        "setup",
+        "status",
+        "show",
+        "score",
+        "serve",
+        "senses",
+        "service",
+    ]
     assert complete("./inv", "back", "--t") == ["--to"] and complete("./inv", "grant", "x") == []
 
 

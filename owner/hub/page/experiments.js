@@ -35,7 +35,7 @@ async function experiments(seq) {
   const one = await get(`experiments/${seq}`);
   const gain = one.gain && ["mean", "low", "high"].map((key) => Math.round(100 * one.gain[key]));
   return [
-    h("h2", titleOf(one)),
+    h("h2", { "data-live": !one.finished && "" }, titleOf(one)),
     fields({
       Result: ending(one),
       Gain: gain && `${gain[0]} points (95% interval ${gain[1]} to ${gain[2]})`,

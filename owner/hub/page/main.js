@@ -100,7 +100,11 @@ async function stayConnected() {
 }
 
 addEventListener("hashchange", () => alertOf("action") || show());
-setInterval(() => document.hidden || locked || refresh(), 5000); // going down leaves no line
+setInterval(() => {
+  if (document.hidden || locked) return;
+  refresh(); // going down leaves no line
+  if ($("view").querySelector("[data-live]")) show(true);
+}, 5000);
 show();
 refresh();
 stayConnected();
