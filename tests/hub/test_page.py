@@ -102,6 +102,7 @@ def experiments(one):
 
     about = {"experiment": note("started", kind="evolve", model="m", lineages=1, drift=False)}
     point = {"arm": "start", "generation": 0, "cycle": 0, "tokens": 0, "commit": "a"}
+    note("tried", **about, arm="select 1", cycle=1, outcome="kept", why="A rule")
     note("climbed", **about, points=[point, point | {"arm": "select 1", "generation": 1}])
     for n in range(12):
         note("audited", **about, n=n, scores=[n % 2, 1])

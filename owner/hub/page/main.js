@@ -90,7 +90,8 @@ async function stayConnected() {
       await follow(stirred);
     } catch (error) {
       if ((locked = error instanceof Locked)) {
-        alertOf("hub");
+        for (const cause of [...alerts.keys()]) alertOf(cause);
+        put($("state"));
         return show();
       }
       alertOf("hub", "bad", "The hub does not answer. Trying again …");
