@@ -324,9 +324,6 @@ class Journal(ABC):
     def backwards(self, mark: bytes = b"", end: int | None = None) -> Iterator[tuple[int, bytes]]:
         """Each whole line that holds these bytes, with its offset; the last one first."""
 
-    @abstractmethod
-    def ring(self) -> object: ...  # tells those who follow it
-
     def read(self) -> State:
         """Catch up with the file: from the last checkpoint at first, then only what is new."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:
@@ -383,18 +380,20 @@ class Journal(ABC):
         """Stamp a line and write it. If this returns, it is on the disk; if it raises, not."""
         private = partial(os.open, mode=0o600)
         with self.locked(), open(self.path, "a+b", buffering=0, opener=private) as file:
-            file.seek(self.offset)
-            if torn := file.read():
-                if decode(torn):  # whole but for its line break, as an editor leaves it
-                    file.write(b"\n")
-                else:
-                    self.path.with_name(f"torn-{now().replace(':', '')}").write_bytes(torn)
-                    file.truncate(self.offset)
+            self.mend(file)
             if self.read() and self.offset >= self.checkpoint_due:
                 self.write(file, "kernel", "checkpoint", {"state": vars(self.state)})
-            event = self.write(file, by, kind, fields)
-        self.ring()
-        return event
+            return self.write(file, by, kind, fields)
+
+    def mend(self, file: Any) -> None:
+        """Set an unfinished last line aside, unless all that it lacks is its line break."""
+        file.seek(self.offset)
+        if decode(torn := file.read()):
+            file.write(b"\n")
+        elif torn:
+            (aside := self.path.with_name(f"torn-{now().replace(':', '')}")).touch(0o600)
+            aside.write_bytes(torn)
+            file.truncate(self.offset)
 
     def write(self, file: Any, by: str, kind: str, fields: Event) -> Event:
         stamp = {"seq": self.state.seq + 1, "ts": now(), "gen": self.state.commit}
@@ -479,9 +478,7 @@ class Individual(ABC):
     @abstractmethod
     def model_folder(self, name: str) -> Path: ...
     @abstractmethod
-    async def tend_workspace(
-        self,
-    ) -> None: ...  # has it hold the generation; resets it after `back`
+    async def tend_workspace(self) -> None: ...  # makes it, or resets it after `back`
     @abstractmethod
     async def lay_out(self, commit: str) -> None: ...  # its own paths, and the organs of `pins`
     @abstractmethod
@@ -908,7 +905,7 @@ class Kernel:
             wait, pause = min(max(result["retry_after"], pause), 3600), min(2 * pause, 30)
             await self.stall(f"{result['cause']} Trying again.", wait, result["text"])
 
-    def accept(self, body: Body, frame: Event, state: State) -> Event:
+    def write_for(self, body: Body, frame: Event, state: State) -> Event:
         """Append a line for the body. A reply must close the turn that the kernel opened."""
         require(state.since == body.since, "This generation has been replaced.")
         if frame["type"] == "ready":
@@ -944,18 +941,19 @@ class Kernel:
         """Do what one frame asks, and answer it. docs/body.md lists the frames."""
         result: Event = {"refused": "interrupted", "text": "The owner interrupted."}
         calling = body.call is asyncio.current_task()
+        write = partial(self.decide, partial(self.write_for, body, frame))
         try:
             match frame:
                 case {"type": "ready"} if not body.ready:
-                    await self.decide(partial(self.accept, body, frame))
+                    await write()
                     body.ready, body.silence, self.served, result = True, 0, True, {}
                 case {"type": "busy"} if body.turn and body.age < MAX_TURN_SECONDS:
                     body.silence, result = body.silence if body.interrupted else 0, {}
                 case {"type": "append", "line": dict()}:
-                    result = {"seq": (await self.decide(partial(self.accept, body, frame)))["seq"]}
+                    result = {"seq": (await write())["seq"]}
                 case {"type": "mutate", "commit": str(commit), "motive": _} if body.turn:
                     await self.individual.take_commit(commit)
-                    result = {"seq": (await self.decide(partial(self.accept, body, frame)))["seq"]}
+                    result = {"seq": (await write())["seq"]}
                 case {"type": "ask", "request": dict(request)} if body.turn and calling:
                     result = result if body.interrupted else await self.consult(body, request)
                 case _:

@@ -15,9 +15,9 @@ from owner.screen import report, say
 @task
 def setup(c: Context, plan: plans.Setup) -> None:
     """Choose the model, and prove that it answers. With no options, it asks."""
-    from owner import settings
+    from owner import setup
 
-    settings.setup(Individual(), plan)
+    setup.setup(Individual(), plan)
 
 
 @task
@@ -83,7 +83,8 @@ def offer(c: Context, plan: plans.Offering, generation: str = "") -> None:
 
     given = [each for each in (generation, plan.send, plan.fault) if each]
     require(len(given) < 2, "Give a generation, --send or --fault.")
-    (fault if plan.fault else offer).command(Individual(), generation, plan)
+    one = Individual()
+    fault.command(one, plan) if plan.fault else offer.command(one, generation, plan)
 
 
 @task

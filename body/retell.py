@@ -30,10 +30,7 @@ def words(line: Json) -> tuple[str, str] | None:
             return "owner", str(get("text"))
         case "kernel", "message":
             return str(get("source")), str(get("text"))
-        case (
-            _,
-            "message" | "fact.noted",
-        ):  # quoted, so that nothing in it can pass for another speaker
+        case _, "message" | "fact.noted":  # quoted, so that it cannot pass for another speaker
             source, text = (json.dumps(get(key), ensure_ascii=False) for key in ("source", "text"))
             return f"{source[:80]}, not your owner", text
         case "body", "reply":

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernel import Body, Event, Kernel, State, decode, encode, now, require
-from owner.individual import Individual, Settings
+from owner.individual import Individual
+from owner.settings import Settings
 
 UNATTENDED: Event = {"day_tokens": 10**15, "approve": False, "trial": False, "maintainers": []}
 
@@ -51,9 +52,9 @@ class Offspring(Individual):
 
 
 class Unattended(Kernel):
-    def accept(self, body: Body, frame: Event, state: State) -> Event:
+    def write_for(self, body: Body, frame: Event, state: State) -> Event:
         require(frame.get("line", {}).get("type") != "request", "No attendant is here.")
-        return super().accept(body, frame, state)
+        return super().write_for(body, frame, state)
 
 
 class OneChance(Unattended):

@@ -30,12 +30,10 @@ def events(message: Event, breaks: bool) -> Iterator[Event]:
     for index, block in enumerate(message["content"]):
         match block:
             case {"type": "tool_use", "input": given}:
-                kind, name, text, empty = (
-                    "input_json",
-                    "partial_json",
-                    json.dumps(given),
-                    {"input": {}},
-                )
+                kind = "input_json"
+                name = "partial_json"
+                text = json.dumps(given)
+                empty = {"input": {}}
             case _:
                 kind = name = block["type"]
                 text, empty = block[name], {name: ""}

@@ -20,7 +20,7 @@ import psutil
 
 from kernel import CHECKOUT, Event, Refusal, State, require
 from lab.server import MODEL, Server
-from owner import settings
+from owner import setup
 from owner.individual import Individual
 from owner.reading import following, since
 
@@ -71,7 +71,7 @@ class Throwaway:
         self.journal, self.workspace = self.individual.journal, self.individual.workspace
 
     def configure(self, **changes: object) -> None:
-        settings.save(self.individual, changes)
+        setup.save(self.individual, changes)
 
     @contextmanager
     def start(self, *words: str | Path) -> Iterator[subprocess.Popen[str]]:

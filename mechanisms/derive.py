@@ -1,6 +1,7 @@
 """Lays out one generation's code and organs, and removes those that the kernel no longer keeps.
 
-usage: derive.py JOB, where JOB is JSON: commit, own (paths), pins, keep, git_dir, derived, cache
+usage: derive.py JOB, where JOB is JSON: commit, own (paths), pins, keep, git_dir, derived, cache,
+and sound: the commits whose organs are whole
 
 None of the generation's code runs here. A folder appears whole or not at all, and its `.contents`
 lists what it should hold.
@@ -55,15 +56,13 @@ def export(git_dir: str, commit: str, own: list[str], draft: Path) -> None:
     compileall.compile_dir(draft / "body", quiet=2)  # the cage cannot; errors are for the gates
 
 
-def grow(name: str, pin: dict[str, Any], draft: Path, organs: Path, cache: Path) -> None:
+def grow(name: str, pin: dict[str, Any], draft: Path, others: list[Path], cache: Path) -> None:
     """Unpack an organ, or link to another generation's copy of the very same archive."""
     folder = draft / f"{name}-{pin['sha256'].lower()}"
-    for twin in organs.glob(f"*/{folder.name}"):
+    for other in others:
         with suppress(OSError):
-            names = json.loads((twin.parent / ".contents").read_text())
-            if all(os.path.lexists(twin.parent / name) for name in names):
-                shutil.copytree(twin, folder, copy_function=os.link)
-                break
+            shutil.copytree(other / folder.name, folder, copy_function=os.link)
+            break
         shutil.rmtree(folder, ignore_errors=True)
     else:
         sys.path.append(str(HERE))
@@ -83,9 +82,10 @@ def main(job: dict[str, Any]) -> None:
         export(job["git_dir"], commit, job["own"], draft)
     with drafted(derived / "organs" / commit) as draft:
         (draft / "bin").mkdir()
+        others = [derived / "organs" / other for other in job["sound"]]
         for name, pin in job["pins"].items():
             try:
-                grow(name, pin, draft, derived / "organs", Path(job["cache"]))
+                grow(name, pin, draft, others, Path(job["cache"]))
             except (OSError, ValueError) as error:
                 sys.exit(f"The organ {name} cannot be used: {error}.")
     for folder in (*derived.glob("generations/*"), *derived.glob("organs/*")):

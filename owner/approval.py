@@ -4,6 +4,7 @@ from kernel import Event, require
 from owner import mutation
 from owner.describe import motive
 from owner.individual import Individual
+from owner.lineage import born, changes
 from owner.screen import say
 from owner.species import taking
 
@@ -11,7 +12,7 @@ from owner.species import taking
 def waiting(individual: Individual) -> list[Event]:
     state, found = individual.journal.read(), []
     if ask := mutation.held(individual):
-        diff = mutation.changes(individual, state.commit, ask["commit"]).patch or ""
+        diff = changes(individual, state.commit, ask["commit"]).patch or ""
         why = motive(ask["motive"])
         found.append({"kind": "mutation", "commit": ask["commit"], "why": why, "diff": diff})
     if state.species_waits and individual.unaccepted(state.species):
@@ -28,11 +29,10 @@ def answer(individual: Individual, name: str, yes: bool) -> Event:
 
 def accept(individual: Individual, name: str, yes: bool) -> None:
     """With no commit named, only show what waits: the owner accepts what they have seen."""
-    state = mutation.born(individual)
+    state = born(individual)
     if name:
-        return (taking if taking.waits(individual, name) else mutation).accept(
-            individual, name, yes
-        )
+        about = taking if taking.waits(individual, name) else mutation
+        return about.accept(individual, name, yes)
     pulled = " Your checkout has the species' changes. Run: ./inv update" * state.species_waits
     require(found := waiting(individual), f"Nothing waits for your accept.{pulled}")
     for each in found:

@@ -14,8 +14,9 @@ from typing import Any
 
 from kernel import Body, Event, Kernel, Provider, Refusal, State, require
 from owner import docker, reading
+from owner.files import write_privately
 from owner.hub import place
-from owner.individual import Individual, write_privately
+from owner.individual import Individual
 
 PER_HOUR = 30  # each may use the network, or minutes of the processor
 SECONDS = 900
@@ -36,11 +37,11 @@ class Attended(Kernel):
         super().__init__(individual, provider)
         self.errands, self.asked = asyncio.Queue[Event](), deque([-3600.0] * PER_HOUR, PER_HOUR)
 
-    def accept(self, body: Body, frame: Event, state: State) -> Event:
+    def write_for(self, body: Body, frame: Event, state: State) -> Event:
         wanted = frame["type"] == "append" and frame["line"].get("type") == "request"
         soon = wanted and time.monotonic() - self.asked[0] < 3600
         require(not soon, f"You have made {PER_HOUR} requests within an hour. Wait.")
-        line = super().accept(body, frame, state)
+        line = super().write_for(body, frame, state)
         if wanted:
             self.asked.append(time.monotonic())
             self.errands.put_nowait(line)

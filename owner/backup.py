@@ -12,9 +12,11 @@ import pygit2
 
 from kernel import Refusal, now, require
 from owner import power
+from owner.files import replacing, write_privately
 from owner.git import git, piped
-from owner.individual import Individual, Journal, replacing, write_privately
-from owner.mutation import born
+from owner.individual import Individual
+from owner.journal import Journal
+from owner.lineage import born
 from owner.screen import remark, say
 
 MARK = "pharate-backup-1"

@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 import kernel
-import owner.git
 from kernel import MB, PLATFORM, Event, Refusal, require
-from owner import project_check, reading, settings
-from owner.individual import Individual, Journal
+from owner import probe, project_check, reading
+from owner.git import piped
+from owner.individual import Individual
+from owner.journal import Journal
 from owner.providers import weights
 from owner.screen import say
 
@@ -31,7 +32,7 @@ class Caution(Exception):
 
 async def git(individual: Individual) -> str:
     await individual.in_repository("head")
-    return owner.git.git(individual.root, "--version")
+    return piped(individual.root, "--version").decode().strip()
 
 
 async def cage(individual: Individual) -> str:
@@ -47,7 +48,7 @@ async def model(individual: Individual) -> str:
     if chosen.url.startswith("file:"):  # a second copy would take gigabytes
         require(weights(chosen.url).is_file(), f"{weights(chosen.url)} is gone. Run: ./inv setup")
         return f"{chosen.model} is on this machine"
-    await settings.greet(chosen.url, chosen.model, individual.key(chosen.url))
+    await probe.greet(chosen.url, chosen.model, individual.key(chosen.url))
     return f"{chosen.model} answers at {chosen.url}"
 
 

@@ -10,12 +10,11 @@ import sys
 from asyncio.subprocess import PIPE, STDOUT
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
-from typing import IO, Any
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import platformdirs
 
@@ -26,50 +25,17 @@ from kernel import (
     MECHANISMS,
     OUTPUT_BYTES,
     OWN_PATHS,
-    STAND_IN,
     Event,
     Process,
     State,
-    conform,
-    read_toml,
     require,
 )
-from owner import bells
-from owner.secrets import masked
+from owner.files import read_text
+from owner.journal import Journal
+from owner.settings import Settings, load
 
 MAX_INSTRUCTIONS = 32_000  # bytes
-FIRST_CHUNK = 1 << 16  # of the journal, when it is read backwards
 KEPT_GENERATIONS = 5  # ready to start; older ones are rebuilt from git when wanted
-
-
-@dataclass(frozen=True)
-class Settings(kernel.Settings):
-    """With the choices that the kernel has no need to know."""
-
-    window: int = 32_768  # tokens
-    timezone: str = ""  # empty for this machine's
-    suite: str = ""  # of the trial gate's tasks; empty for the generated ones
-    trial_tokens: int = 2_000_000
-    hub: bool = False  # it runs whenever the individual is up
-    hub_port: int = 0  # 0 for one of its own
-    hub_address: str = ""  # by which other machines reach it
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that only the owner can read, and that appears whole or not at all."""
-    with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        with NamedTemporaryFile(dir=folder, delete=False) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, path)
-
-
-def write_privately(path: Path, text: str) -> None:
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(text.encode())
 
 
 def whole(folder: Path) -> bool:
@@ -80,37 +46,13 @@ def whole(folder: Path) -> bool:
     return False
 
 
-class Journal(kernel.Journal):
-    def backwards(self, mark: bytes = b"", end: int | None = None) -> Iterator[tuple[int, bytes]]:
-        with suppress(FileNotFoundError), self.path.open("rb") as file:
-            end, size = file.seek(0, os.SEEK_END) if end is None else end, FIRST_CHUNK
-            while end:
-                start = file.seek(max(0, end - size))
-                chunk = file.read(end - start)
-                first = chunk.find(b"\n") + 1 if start else 0  # of its first whole line
-                if start and first in (0, len(chunk)):
-                    size *= 2
-                    continue
-                last = chunk.rfind(b"\n")  # what follows that is torn
-                while last >= first and (found := chunk.rfind(mark, first, last)) >= 0:
-                    stop, last = chunk.index(b"\n", found), chunk.rfind(b"\n", 0, found)
-                    yield start + last + 1, chunk[last + 1 : stop]
-                end, size = start + first, min(2 * size, MB)
-
-    def append(self, by: str, kind: str, /, **fields: Any) -> Event:
-        return super().append(by, kind, **masked(fields))
-
-    def ring(self) -> bool:
-        return bells.ring(self.control)
-
-
 class Individual(kernel.Individual):
-    def __init__(self, root: Path = CHECKOUT, corner: str = "") -> None:
+    def __init__(self, root: Path = CHECKOUT) -> None:
         self.root, self.git_dir = root, root / ".git"
         if self.git_dir.is_file():  # a linked worktree
             self.git_dir = root / self.git_dir.read_text().removeprefix("gitdir:").strip()
         require(self.git_dir.is_dir(), f"{root} has no git history; get Pharate with git clone.")
-        self.control, self.derived = self.git_dir / "pharate", root / ".pharate" / corner
+        self.control, self.derived = self.git_dir / "pharate", root / ".pharate"
         self.workspace, self.home = self.derived / "workspace", self.derived / "home"
         self.generations, self.organs = self.derived / "generations", self.derived / "organs"
         self.journal = Journal(root / "journal/journal.jsonl", self.control)
@@ -130,29 +72,12 @@ class Individual(kernel.Individual):
             return self.configs / file.read()
 
     def settings(self) -> Settings:
-        path = self.config / "settings.toml"
-        table = read_toml(path.read_bytes(), str(path)) if path.exists() else {}
-        settings = Settings(**conform(table, vars(Settings()), str(path)))
-        paired = settings.url or settings.model == STAND_IN
-        require(paired, f"{path} names a model but no url. Run: ./inv setup")
-        zone = settings.timezone and Path("/usr/share/zoneinfo", settings.timezone)
-        require(not zone or zone.is_file(), f"In {path}, timezone is no name like Europe/Paris.")
-        return settings
+        return load(self.config / "settings.toml")
 
     def instructions(self) -> str:
         """The owner's, as the end of a system prompt."""
         path = self.config / "instructions.md"
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_INSTRUCTIONS + 1).strip()
-        except FileNotFoundError:
-            return ""
-        except UnicodeDecodeError:
-            text = "\0"
-        require("\0" not in text, f"{path} is not UTF-8 text.")
-        require(
-            len(text.encode()) <= MAX_INSTRUCTIONS, f"{path} is over {MAX_INSTRUCTIONS:,} bytes."
-        )
+        text = read_text(path, MAX_INSTRUCTIONS).strip() if path.exists() else ""
         return text and f"\n\nYour owner's standing instructions:\n{text}"
 
     def environment(self, state: State, settings: Settings, granted: list[str]) -> Event:
@@ -179,7 +104,7 @@ class Individual(kernel.Individual):
 
     def key(self, url: str) -> str:
         path = self.key_file(url)
-        return path.read_text("utf-8-sig").strip() if path.exists() else ""
+        return read_text(path, MB).strip() if path.exists() else ""
 
     def model_folder(self, name: str) -> Path:
         return self.cache / "models" / re.sub(r"\W", "-", name)
@@ -187,6 +112,7 @@ class Individual(kernel.Individual):
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         (self.derived / "tmp").mkdir(parents=True, exist_ok=True)
+        self.derived.chmod(0o700)  # before any body runs: its memory is a copy of the journal
         with TemporaryDirectory(dir=self.derived / "tmp", ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
@@ -230,5 +156,6 @@ class Individual(kernel.Individual):
             keep = [*islice(state.ancestry(), KEPT_GENERATIONS), *(a["commit"] for a in state.asks)]
             job = {"commit": commit, "own": OWN_PATHS, "pins": self.pins(commit), "keep": keep}
             job |= {"git_dir": str(self.git_dir), "derived": str(self.derived)}
-            job |= {"cache": str(self.cache / "organs")}
+            job["cache"] = str(self.cache / "organs")
+            job["sound"] = [folder.name for folder in self.organs.glob("*") if whole(folder)]
             await self.run([sys.executable, "-I", MECHANISMS / "derive.py", json.dumps(job)], None)

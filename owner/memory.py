@@ -14,7 +14,7 @@ from kernel import MAX_FRAME, MB, Cage, Event, Refusal, State, encode, require
 from owner import guests, reading
 from owner.describe import describe
 from owner.individual import Individual
-from owner.mutation import born, find
+from owner.lineage import born, find
 from owner.plans import Recalling
 from owner.screen import Report, one_line, remark
 

@@ -17,7 +17,7 @@ LOCAL = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
 QUANTS = ("q4_k_m", "q8_0", "")  # the first of these that a repository has
 
 
-def hub(function: str, repository: str, *more: str) -> Any:
+def from_model_hub(function: str, repository: str, *more: str) -> Any:
     require(re.fullmatch(r"[\w.-]+/[\w.-]+", repository), f"{repository!r} is not OWNER/NAME.")
     try:
         return getattr(import_module("huggingface_hub"), function)(repository, *more)
@@ -34,7 +34,7 @@ def embeddings(individual: Individual, name: str) -> str:
     folder = individual.model_folder(name)
     for file in ("tokenizer.json", "onnx/model.onnx"):
         if not (target := folder / Path(file).name).exists():
-            source = hub("hf_hub_download", name, file)
+            source = from_model_hub("hf_hub_download", name, file)
             folder.mkdir(parents=True, exist_ok=True)
             Path(shutil.copyfile(source, folder / "partial")).rename(target)
     return name
@@ -57,9 +57,8 @@ def weights(name: str) -> Path:
     environment.need("local")
     if not named:
         repository, _, quant = (name or LOCAL).partition(":")
-        path = Path(
-            hub("hf_hub_download", repository, choose(hub("list_repo_files", repository), quant))
-        )
+        file = choose(from_model_hub("list_repo_files", repository), quant)
+        path = Path(from_model_hub("hf_hub_download", repository, file))
     with path.open("rb") as file:
         require(file.read(4) == b"GGUF", f"{path} is not a GGUF file.")
     return path

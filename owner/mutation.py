@@ -2,16 +2,13 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from kernel import MAX_MOTIVE, Event, Refusal, State, require
+from kernel import MAX_MOTIVE, Event, Refusal, require
 from owner import power, reading, talk
 from owner.describe import describe, generation
 from owner.individual import Individual
+from owner.lineage import ancestor, born, find
 from owner.screen import remark, say
-
-if TYPE_CHECKING:
-    import pygit2
 
 STEPS = (
     "mutation.asked",
@@ -21,22 +18,6 @@ STEPS = (
     "generation.ready",
 )
 UNEXPLAINED = "The owner changed the workspace."
-
-
-def born(individual: Individual) -> State:
-    state = reading.current(individual.journal)
-    require(state.commit, "Pharate has not been born yet. Run: ./inv up")
-    return state
-
-
-def find(state: State, name: str) -> str:
-    """The commit of a generation, named by its number or by the start of that commit."""
-    name, lineage = name.strip().lower(), state.lineage
-    found = [commit for commit, known in lineage.items() if str(known["number"]) == name]
-    found = found or [commit for commit in lineage if len(name) >= 4 and commit.startswith(name)]
-    require(found, f"There is no generation {name!r}. See: ./inv history")
-    require(len(found) == 1, f"Several generations start with {name}; give more of the commit.")
-    return found[0]
 
 
 async def commit_workspace(individual: Individual, why: str) -> tuple[str, str]:
@@ -65,7 +46,9 @@ async def merge(individual: Individual, commit: str, *options: str) -> list[str]
 def outcome(individual: Individual, events: Iterator[Event], ask: Event) -> Event:
     """Show a request's progress, and give the line that ends it."""
     promoted = False
-    for event in (event for event in events if event and event["by"] in ("kernel", "owner")):
+    while True:
+        if (event := next(events)).get("by") not in ("kernel", "owner"):
+            continue
         kind, ours = event["type"], event.get("ask") == ask["seq"]
         promoted |= ours and kind == "generation.promoted"
         if ours and kind == "mutation.rejected":
@@ -74,7 +57,6 @@ def outcome(individual: Individual, events: Iterator[Event], ask: Event) -> Even
             return event
         if (ours or promoted) and kind in STEPS:
             remark(describe(event, individual.journal.state))
-    raise AssertionError("a journal has no last line")
 
 
 def conclude(individual: Individual, last: Event) -> None:
@@ -125,13 +107,6 @@ def wish(individual: Individual, text: str) -> None:
         await_agent(individual, events, talk.send(individual, f"{text}\n\n{how}"))
 
 
-def changes(individual: Individual, old: str, new: str) -> "pygit2.Diff":
-    """As text even where a file holds a NUL, so that no change can hide as binary."""
-    from pygit2.enums import DiffOption
-
-    return individual.repository.diff(old, new, flags=DiffOption.FORCE_TEXT)
-
-
 def held(individual: Individual) -> Event:
     """The request that is through the gates and waits for the owner, if one does."""
     state = individual.journal.state
@@ -160,23 +135,13 @@ def accept(individual: Individual, name: str, yes: bool) -> None:
     conclude(individual, last) if yes else say("It is refused, and the agent is told.")
 
 
-def ancestor(state: State, steps: int) -> str:
-    behind, current = list(state.ancestry())[1:], generation(state, state.commit)
-    require(steps > 0, "Go back at least 1 generation.")
-    only = f"only {len(behind)}" if behind else "none"
-    require(steps <= len(behind), f"Cannot go back {steps}: {current} has {only} before it.")
-    return behind[steps - 1]
-
-
 def go_back(individual: Individual, steps: int | None, to: str | None) -> str:
     require(steps is None or to is None, "Give a number of steps or --to, not both.")
     journal, reason = individual.journal, "The owner went back."
     with power.waiting_on(individual, "It has gone back all the same.") as events:
         with journal.locked():
             state = born(individual)
-            target = (
-                ancestor(state, 1 if steps is None else steps) if to is None else find(state, to)
-            )
+            target = ancestor(state, steps) if to is None else find(state, to)
             require(target != state.commit, f"It is already {generation(state, target)}.")
             line = journal.append("owner", "generation.rolled_back", commit=target, reason=reason)
         while power.pid(individual) and (state.reset_due or not state.ready):

@@ -83,11 +83,8 @@ async def findings(individual: Individual, folder: Path) -> AsyncIterator[Event]
                 )
         if (folder / ".git").exists():
             why = await fails("git", "--no-optional-locks", "rev-parse", "--git-dir")
-            told = (
-                f"{why}. Grant its main checkout, read-only."
-                if why
-                else "It can read the history; you commit."
-            )
+            told = why and f"{why}. Grant its main checkout, read-only."
+            told = told or "It can read the history; you commit."
             yield finding("git", "failed" if why else "note", told)
     lacking = {FETCHED[n] for n in marks if n in FETCHED and not (folder / FETCHED[n]).exists()}
     if lacking and not state.network:

@@ -11,7 +11,8 @@ from owner import power, reading
 from owner.describe import describe, motive
 from owner.hub import place
 from owner.individual import Individual
-from owner.mutation import born, changes, find, held
+from owner.lineage import born, changes, find
+from owner.mutation import held
 from owner.screen import Report, one_line
 
 WORKINGS = ("checkpoint", "epoch", "heard", "said", "model.lent")  # other lines tell these better
@@ -31,11 +32,9 @@ def memory_of(individual: Individual) -> str:
 
 
 def status(individual: Individual) -> tuple[Event, str]:
-    settings, process, state = (
-        individual.settings(),
-        power.pid(individual),
-        reading.current(individual.journal),
-    )
+    settings = individual.settings()
+    process = power.pid(individual)
+    state = reading.current(individual.journal)
     damaged = reading.line_numbers(individual.journal, individual.journal.damaged)
     facts = {
         "running": bool(process),
@@ -171,10 +170,8 @@ def newest(individual: Individual, everything: bool) -> Iterator[Event | int]:
 
 
 def log(individual: Individual, limit: int, full: bool, everything: bool) -> Report:
-    state, found = (
-        reading.current(individual.journal),
-        list(islice(newest(individual, everything), limit or None)),
-    )
+    state = reading.current(individual.journal)
+    found = list(islice(newest(individual, everything), limit or None))
     offsets = sorted(item for item in found if isinstance(item, int))
     numbers = dict(zip(offsets, reading.line_numbers(individual.journal, offsets), strict=True))
     rows = [

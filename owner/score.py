@@ -6,7 +6,7 @@ import io
 from kernel import Event
 from owner import turns
 from owner.individual import Individual
-from owner.mutation import born, find
+from owner.lineage import born, find
 
 MEASURES = {  # with what each is a mean of, for a turn
     "errors": "tool errors",

@@ -25,6 +25,12 @@ def one_line(text: object, width: int) -> str:
     return words if len(words) <= width else f"{words[: width - 1]}…"
 
 
+def fenced(text: str, language: str = "") -> str:
+    """As text in Markdown, whatever it holds."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.strip(chr(10))}\n{fence}"
+
+
 def say(text: object = "") -> None:
     print(inert(text), flush=True)
 

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from kernel import Event, require
 from owner import reading
 from owner.individual import Individual
-from owner.mutation import born
+from owner.lineage import born
 from owner.screen import one_line
 
 
@@ -29,7 +29,8 @@ def schedules(individual: Individual) -> list[Event]:
 def muted(individual: Individual) -> dict[str, str]:
     """Since the body last started."""
     started = next(reading.latest(individual.journal, "generation.ready", "kernel"), {"seq": 0})
-    lines = (line for line in reading.since(individual.journal, started["seq"]) if "muted" in line)
+    found = reading.since(individual.journal, started["seq"], b'"muted"')
+    lines = (line for line in found if "muted" in line)
     return {str(line["muted"]): str(line.get("text")) for line in lines if line["by"] == "body"}
 
 

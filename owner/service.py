@@ -8,7 +8,8 @@ from pathlib import Path
 
 from kernel import Refusal, require
 from owner import power
-from owner.individual import Individual, write_privately
+from owner.files import write_privately
+from owner.individual import Individual
 from owner.reading import following
 from owner.screen import remark, say
 
@@ -39,10 +40,8 @@ def quoted(word: str) -> str:
 
 def definition(individual: Individual, platform: str) -> tuple[Path, str]:
     """After a crash it starts again; after `./inv down` it stays down until the next login."""
-    name, env = (
-        f"pharate-{individual.config.name}",
-        {k: os.environ[k] for k in KEPT if k in os.environ},
-    )
+    name = f"pharate-{individual.config.name}"
+    env = {k: os.environ[k] for k in KEPT if k in os.environ}
     command = ["/bin/sh", str(individual.root / "inv"), "up", "--foreground"]
     if platform == "darwin":
         log = str(individual.control / "kernel.log")

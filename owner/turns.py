@@ -12,7 +12,8 @@ from datetime import UTC, datetime, timedelta
 from typing import BinaryIO
 
 from kernel import MB, Event, cost, decode
-from owner.individual import Individual, write_privately
+from owner.files import write_privately
+from owner.individual import Individual
 from owner.screen import remark
 
 MEASURES = {  # each is a mean over turns: (who counted it, whether it counts events)

@@ -6,9 +6,10 @@ from rich.console import Console
 from rich.prompt import Confirm, Prompt
 
 from kernel import Event, Refusal, require
-from owner import models, settings
-from owner.individual import Individual, Settings
+from owner import models, setup
+from owner.individual import Individual
 from owner.screen import remark
+from owner.settings import Settings, address
 
 ANTHROPIC, ANTHROPICS_MODEL = "https://api.anthropic.com", "claude-sonnet-5-5"
 MENU = """
@@ -52,7 +53,7 @@ def ask_tokens(question: str, default: int, least: int = 1) -> int:
 
 def ask_window() -> int:
     question = "The server does not tell its window. How many tokens is it?"
-    return ask_tokens(question, Settings.window, settings.MIN_WINDOW)
+    return ask_tokens(question, Settings.window, setup.MIN_WINDOW)
 
 
 def choose(individual: Individual, console: Console) -> None:
@@ -60,22 +61,19 @@ def choose(individual: Individual, console: Console) -> None:
     match Prompt.ask("Choose", choices=["1", "2", "3", "4"], default="1"):
         case "3":
             name = Prompt.ask("A GGUF file, or a repository on the model hub", default=models.LOCAL)
-            settings.use_local(individual, name, {})
+            setup.use_local(individual, name, {})
         case "4":
-            settings.use_stand_in(individual, {})
+            setup.use_stand_in(individual, {})
         case choice:
             if choice == "2":
                 console.print(SERVERS)
-            url = settings.address(Prompt.ask("Address")) if choice == "2" else ANTHROPIC
-            model = (
-                Prompt.ask("Model", default=ANTHROPICS_MODEL)
-                if choice == "1"
-                else Prompt.ask("Model")
-            )
+            url = address(Prompt.ask("Address")) if choice == "2" else ANTHROPIC
+            usual: Event = {"default": ANTHROPICS_MODEL} if choice == "1" else {}
+            model = Prompt.ask("Model", **usual)
             empty = "keeps the saved one" if individual.key(url) else "for none"
             typed = Prompt.ask(f"Key (not shown; Enter {empty})", password=True)
-            key = settings.checked_key(typed, "What you typed") if typed.strip() else None
-            settings.use_model(individual, url, model, key, {}, ask_window)
+            key = setup.checked_key(typed, "What you typed") if typed.strip() else None
+            setup.use_model(individual, url, model, key, {}, ask_window)
 
 
 def ask(individual: Individual) -> None:
@@ -91,6 +89,6 @@ def ask(individual: Individual) -> None:
         if individual.settings().url:
             more["day_tokens"] = ask_tokens("Tokens that it may use in a day", before.day_tokens)
         question = "Should every mutation wait for your accept?"
-        settings.save(individual, more | {"approve": Confirm.ask(question, default=before.approve)})
+        setup.save(individual, more | {"approve": Confirm.ask(question, default=before.approve)})
     except EOFError:
         raise Refusal("\nThe questions were left unanswered. Run: ./inv setup") from None

@@ -13,6 +13,7 @@ from lab import stand_in
 from lab.server import Server
 from lab.throwaway import Throwaway, commit_all, make_species
 from mechanisms.archives import fetch, unpack
+from tests import direct_line
 from tests.maintainer import lightened
 from tests.strings import needs
 
@@ -61,7 +62,7 @@ def puppet_species(tmp_path_factory):
     (folder / "tests/body/test_puppet.py").write_text(
         "from body import quirk\n\n\ndef test_it():\n    assert callable(quirk.at)\n"
     )
-    commit_all(folder, "A puppet for a body")
+    commit_all(direct_line.install(folder), "A puppet for a body")
     return folder
 
 
@@ -71,8 +72,10 @@ def species(seed_species):
 
 
 @pytest.fixture(scope="module")
-def make(species, tmp_path_factory):
+def make(species, tmp_path_factory, request):
     """Makes an unborn individual. Each ends by proving that it leaves nothing running."""
+
+    hurried = request.config.getoption("markexpr") and not request.node.get_closest_marker("sdk")
 
     @contextmanager
     def make(**settings):
@@ -80,6 +83,7 @@ def make(species, tmp_path_factory):
         with Server(window=settings.pop("window", 200_000)) as model:
             one = Throwaway(tmp_path_factory.mktemp("one").resolve(), species, model)
             one.env["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
+            one.env[direct_line.SWITCH] = "1" if hurried else ""
             one.individual.cache = Path(one.env["XDG_CACHE_HOME"], "pharate")
             one.configure(**settings)
             try:

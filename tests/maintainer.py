@@ -4,6 +4,7 @@ import re
 
 from lab.experiments.harbor import write
 from lab.throwaway import commit_all, git, make_species
+from tests import direct_line
 
 SMALL_TEST = "import kernel\n\n\ndef test_it():\n    assert kernel.FORMAT == 1\n"
 
@@ -17,7 +18,7 @@ def lightened(folder):
     lighter = re.sub(
         r"(?m)^include = .*", f"include = ['body']\nexclude = {sorted(others)}", settings
     )
-    commit_all(write(folder, {"pyproject.toml": lighter}), "Lighter checks")
+    commit_all(direct_line.install(write(folder, {"pyproject.toml": lighter})), "Lighter checks")
     return folder
 
 

@@ -10,11 +10,11 @@ from statistics import fmean
 
 from kernel import Event
 from lab.experiments import loop
+from lab.experiments.arena import Arena
 from lab.experiments.ledger import Ledger
 from lab.experiments.loop import Lineage
 from lab.experiments.run import Spent
 from lab.experiments.sequential import estimate
-from lab.experiments.setting import Setting
 from owner.screen import progress
 
 POINTS = {"select": 12, "drift": 3}  # the most generations audited in a lineage, evenly spaced
@@ -48,14 +48,14 @@ def runs_needed(ledger: Ledger, audited: list[Event]) -> float:
     return ledger.opening["audit"] * len(audited) + retries
 
 
-async def retry(setting: Setting, unsolved: list[Event]) -> None:
+async def retry(arena: Arena, unsolved: list[Event]) -> None:
     """The start tries each audit task again until it passes, on the budget that evolving had."""
-    ledger, start = setting.ledger, setting.ledger.opening["start"]
+    ledger, start = arena.ledger, arena.ledger.opening["start"]
 
     async def again(line: Event) -> Event:
         if ledger.spent["retry"] >= selection_cost(ledger):
             raise Spent
-        score = await setting.score("retry", start, line["task"], line["seed"])
+        score = await arena.score("retry", start, line["task"], line["seed"])
         return {"score": score, "tokens": ledger.spent["retry"]}
 
     with progress("Retrying", round(selection_cost(ledger))) as show:
@@ -67,10 +67,10 @@ async def retry(setting: Setting, unsolved: list[Event]) -> None:
             show(ledger.spent["retry"], f"{len(unsolved)} unsolved")
 
 
-async def audit(setting: Setting, audited: list[Event]) -> None:
-    ledger, commits = setting.ledger, [point["commit"] for point in audited]
-    names, size = setting.suite.split()["audit"], ledger.opening["audit"]
-    measure = partial(loop.side_by_side, commits, measure=partial(setting.score, "audit"))
+async def audit(arena: Arena, audited: list[Event]) -> None:
+    ledger, commits = arena.ledger, [point["commit"] for point in audited]
+    names, size = arena.suite.split()["audit"], ledger.opening["audit"]
+    measure = partial(loop.side_by_side, commits, measure=partial(arena.score, "audit"))
     steps = (
         ledger.once("audited", {"n": n}, partial(measure, names[n % len(names)]))
         for n in range(size)
@@ -81,9 +81,7 @@ async def audit(setting: Setting, audited: list[Event]) -> None:
                 async for line in lines:
                     show(line["n"] + 1, "")
         if ledger.opening["retry"]:
-            await retry(
-                setting, [line for line in ledger.lines("audited") if line["scores"][0] < 1]
-            )
+            await retry(arena, [line for line in ledger.lines("audited") if line["scores"][0] < 1])
 
 
 def scored(values: list[float], low: float = 0) -> Event:

@@ -89,11 +89,8 @@ def problems(path: Path) -> Iterator[Event]:
         except (ValueError, RecursionError) as error:
             raise Refusal(f"Line {number} of {path} is not JSON: {error}.") from None
         if line.strip():
-            found = (
-                {key.lower(): value for key, value in problem.items()}
-                if isinstance(problem, dict)
-                else {}
-            )
+            given = problem if isinstance(problem, dict) else {}
+            found = {key.lower(): value for key, value in given.items()}
             lacking = [key for key in FIELDS if not isinstance(found.get(key), str | int)]
             require(not lacking, f"Line {number} of {path} has no {', '.join(lacking)}.")
             yield {key: str(found[key]).encode(errors="replace").decode() for key in FIELDS}
@@ -180,11 +177,8 @@ async def flaw(individual: Individual, task: Task) -> str:
         except Refusal as refusal:
             return f"solve.sh failed: {one_line(str(refusal)[-300:], 300)}"
         reward, said = await scene.verify()
-    return (
-        ""
-        if reward >= 1
-        else f"its solution scores {reward:g}. {one_line(said[-300:], 300)}".strip()
-    )
+    failure = f"its solution scores {reward:g}. {one_line(said[-300:], 300)}"
+    return "" if reward >= 1 else failure.strip()
 
 
 async def check(individual: Individual, name: str, jobs: int) -> Event:

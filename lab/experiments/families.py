@@ -98,10 +98,8 @@ def steps(chance: Random, level: int) -> Draft:
     files = {f"cards/{name}": f"Add {chance.randrange(99)}. Stop.\n" for name in names}
     trail, total = names[: (0, 7, 36)[level]], 0
     for name, following in pairwise([*trail, ""]):
-        n, verb = (
-            chance.randrange(2, 99),
-            chance.choice(["Add", "Subtract", "Multiply by"][: level + 1]),
-        )
+        n = chance.randrange(2, 99)
+        verb = chance.choice(["Add", "Subtract", "Multiply by"][: level + 1])
         total = {"A": total + n, "S": total - n, "M": total * n}[verb[0]] % 9973
         backwards = level == 2 and chance.random() < 0.3
         onward = (
@@ -256,10 +254,8 @@ def tidy(chance: Random, level: int) -> Draft:
         files = {f"{name}.{('tmp', 'txt')[n % 2]}": "x\n" for n, name in enumerate(names)}
         files |= {"keep.tmp/inside.txt": "x\n"} if level else {}
         ask = "Delete every file whose name ends in .tmp" + (" here and below." if level else ".")
-        left, solution = (
-            [n for n in files if not n.endswith(".tmp")],
-            "find . -type f -name '*.tmp' -delete",
-        )
+        left = [n for n in files if not n.endswith(".tmp")]
+        solution = "find . -type f -name '*.tmp' -delete"
     else:
         files = {name: f"{chance.choice(WORDS[:9])}{chance.choice(['', ' '])}\n" for name in names}
         ask = "Some files here and below have the same bytes. Of each such set, "

@@ -54,7 +54,7 @@ def text_of(path: Path) -> str:
         raise Refusal(f"its {path.name} is not UTF-8 text") from None
 
 
-def setting(table: Event, *keys: str, like: Any) -> Any:
+def option(table: Event, *keys: str, like: Any) -> Any:
     """A value of task.toml, in any letter case, or else `like`. Harbor has many other keys."""
     for key in keys:
         require(isinstance(table, dict), f"in its task.toml, {keys[0]} must be a table")
@@ -124,8 +124,8 @@ def read(folder: Path) -> Task:
     """A refusal's text completes "Skipped NAME: "."""
     try:
         config = tomllib.loads(text_of(folder / "task.toml"))
-        require(not setting(config, "steps", like=[]), "it has several steps")
-        image = setting(config, "environment", "docker_image", like="")
+        require(not option(config, "steps", like=[]), "it has several steps")
+        image = option(config, "environment", "docker_image", like="")
         described = any(folder.glob("environment/[Dd]ockerfile"))
         require(described or not image, f"it needs the image {image}")
         files, workdir = build(folder / "environment")
@@ -134,7 +134,7 @@ def read(folder: Path) -> Task:
         talk = [[str(said), str(answered)] for said, answered in talk]
     except (ValueError, TypeError, RecursionError) as error:
         raise Refusal(f"a file of it cannot be read: {error}") from None
-    env = {p: setting(config, p, "env", like={}) for p in ("environment", "verifier", "solution")}
+    env = {p: option(config, p, "env", like={}) for p in ("environment", "verifier", "solution")}
     require("${" not in str(env), "its task.toml asks for this machine's variables")
     size = sum(path.lstat().st_size for path in files.values())
     require(len(files) <= MAX_FILES and size <= MAX_BYTES, "it has over 100,000 files or 1 GB")
@@ -146,9 +146,9 @@ def read(folder: Path) -> Task:
         talk,
         files,
         posixpath.normpath(
-            posixpath.join("/", setting(config, "environment", "workdir", like=workdir))
+            posixpath.join("/", option(config, "environment", "workdir", like=workdir))
         ),
-        setting(config, "agent", "timeout_sec", like=AGENT_SECONDS),
-        setting(config, "verifier", "timeout_sec", like=VERIFIER_SECONDS),
+        option(config, "agent", "timeout_sec", like=AGENT_SECONDS),
+        option(config, "verifier", "timeout_sec", like=VERIFIER_SECONDS),
         env,
     )

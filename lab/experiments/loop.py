@@ -8,6 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from statistics import fmean
 from typing import Any, Protocol, TypeVar
 
 from kernel import Event
@@ -53,9 +54,10 @@ async def compare(
     test: Test,
     draw: Callable[[], str],
     measure: Measure,
+    counted: Callable[[Event], None],
     difference: Callable[[float, float], float] = lambda base, candidate: candidate - base,
-) -> AsyncGenerator[Event]:
-    """Feed pairs of base and candidate to the test until it is done, and give each as it counts."""
+) -> None:
+    """Feed pairs of base and candidate to the test until it is done. `counted` hears of each."""
     pairs = (
         ledger.once("paired", step | {"n": n}, lambda: side_by_side(pair, draw(), measure))
         for n in range(test.most)
@@ -63,9 +65,15 @@ async def compare(
     async with aclosing(in_order(pairs, (ledger.jobs + 1) // 2)) as results:
         async for line in results:
             test.add(difference(*line["scores"]))
-            yield line
+            counted(line)
             if test.done:
                 return
+
+
+def means(ledger: Ledger, step: Event, test: Test) -> list[float]:
+    """Of the base and of the candidate, over the pairs that the test has counted."""
+    pairs = [line["scores"] for line in ledger.lines("paired", **step) if line["n"] < test.pairs]
+    return [fmean(side) for side in zip(*pairs, strict=True)]
 
 
 def findings(test: Test) -> Event:

@@ -63,10 +63,8 @@ def held_out(tries: list[Event]) -> Event:
             scores = model.decision_function(list(map(features, later := tries[start:end])))
             places = [fmean((score > s) + (score == s) / 2 for s in scores) for score in scores]
             ranked += zip(places, (tried["reward"] for tried in later), strict=True)
-    kept, top = (
-        [place for place, reward in ranked if reward],
-        [r for place, r in ranked if place > 2 / 3],
-    )
+    kept = [place for place, reward in ranked if reward]
+    top = [reward for place, reward in ranked if place > 2 / 3]
     if not (top and 0 < len(kept) < len(ranked)):
         return {"later": len(ranked), "uniform": None, "favoured": None, "p": 1.0, "used": False}
     spread = math.sqrt((1 - len(kept) / len(ranked)) / 12 / len(kept))  # of a mean place, by chance
@@ -101,12 +99,10 @@ class Policy(Chooser):
     """On this individual's journal, which is its training buffer."""
 
     def __init__(self, individual: Individual, needed: bool) -> None:
-        environment.need("policy") if needed else None
-        lines = [
-            line
-            for line in reading.latest(individual.journal, "experiment.tried")
-            if "reward" in line
-        ]
+        if needed:
+            environment.need("policy")
+        tries = reading.latest(individual.journal, "experiment.tried")
+        lines = [line for line in tries if "reward" in line]
         super().__init__(lines[::-1], random.SystemRandom())
 
     def learn(self, tried: Event) -> None:
@@ -117,49 +113,38 @@ class Policy(Chooser):
         return [tried for tried in self.tries if f"goal={goal}" in tried["state"]]
 
 
+def exported(tries: list[Event], name: str) -> tuple[Event, str]:
+    with Path(name).expanduser().open("x") as file:
+        for tried in tries:
+            row = {key: tried[key] for key in ("seq", "state", "action", "reward")}
+            print(json.dumps(row), file=file)
+    return {"exported": len(tries)}, f"Wrote {len(tries)} tries to {name}."
+
+
+def strongest(weights: dict[str, float]) -> list[str]:
+    names = sorted(weights, key=lambda name: -abs(weights[name]))[: 2 * SHOWN]
+    names.sort(key=lambda name: -weights[name])
+    return [f"  x{math.exp(weights[name]):<5.2f} {one_line(name, 100)}" for name in names]
+
+
 def command(individual: Individual, export: str) -> tuple[Event, str]:
     tries = Policy(individual, False).tries
     if export:
-        rows = (
-            {key: tried[key] for key in ("seq", "state", "action", "reward")} for tried in tries
-        )
-        with Path(export).expanduser().open("x") as file:
-            file.writelines(f"{json.dumps(row)}\n" for row in rows)
-        return {"exported": len(tries)}, f"Wrote {len(tries)} tries to {export}."
-    facts: Event = {
-        "tries": len(tries),
-        "kept": sum(tried["reward"] for tried in tries),
-        "used": False,
-    }
-    lines, tries = (
-        [f"{facts['tries']} tries, of which {facts['kept']} were kept."],
-        tries[-MAX_TRIES:],
-    )
-    if len(tries) < MIN_TRIES or facts["kept"] in (0, facts["tries"]):
+        return exported(tries, export)
+    count, kept = len(tries), sum(tried["reward"] for tried in tries)
+    facts: Event = {"tries": count, "kept": kept, "used": False}
+    lines = [f"{count} tries, of which {kept} were kept."]
+    if count < MIN_TRIES or kept in (0, count):
         return facts, f"{lines[0]} It needs {MIN_TRIES}, some kept and some not, to learn from."
     environment.need("policy")
-    if model := fit(tries):
-        weights = sorted(
-            zip(model[1].coef_[0].tolist(), model[0].feature_names_, strict=True), reverse=True
-        )
-        facts["weights"] = {name: round(weight, 3) for weight, name in weights}
-        strongest = sorted(
-            sorted(weights, key=lambda each: -abs(each[0]))[: 2 * SHOWN], reverse=True
-        )
-        lines += ["", "What multiplies the odds of a keep:"]
-        lines += [
-            f"  x{math.exp(weight):<5.2f} {one_line(name, 100)}" for weight, name in strongest
-        ]
+    if model := fit(tries := tries[-MAX_TRIES:]):
+        weights = zip(model[1].coef_[0].tolist(), model[0].feature_names_, strict=True)
+        facts["weights"] = {name: round(weight, 3) for weight, name in sorted(weights)[::-1]}
+        lines += ["", "What multiplies the odds of a keep:", *strongest(facts["weights"])]
     facts |= held_out(tries)
     if facts["favoured"] is not None:
         rates = f"{facts['favoured']:.0%} of its favoured third were kept"
         rates += f", against {facts['uniform']:.0%} of all"
         lines += ["", f"On {facts['later']} later tries, {rates} (p = {facts['p']:.2g})."]
-    return facts, "\n".join(
-        [
-            *lines,
-            "It is in use."
-            if facts["used"]
-            else "It is not used: it does not beat uniform choice.",
-        ]
-    )
+    use = "It is in use." if facts["used"] else "It is not used: it does not beat uniform choice."
+    return facts, "\n".join([*lines, use])

@@ -15,7 +15,7 @@ from lab.offspring import Crashed
 from owner import reading
 from owner.describe import attempt
 from owner.individual import Individual
-from owner.mutation import changes
+from owner.lineage import changes
 from owner.screen import one_line
 
 PROMPT = "body/prompt.md"

@@ -75,10 +75,8 @@ def chart(facts: Event, axis: str) -> bytes:
 
 def standing(ledger: Ledger) -> str:
     """What became of the real individual."""
-    state, kept = (
-        ledger.individual.journal.read(),
-        ledger.lines("tried", arm="select 1", outcome="kept"),
-    )
+    state = ledger.individual.journal.read()
+    kept = ledger.lines("tried", arm="select 1", outcome="kept")
     runs = f"The agent is at {generation(state, state.commit)}"
     if not kept or state.commit == (head := kept[-1]["commit"]):
         return f"{runs}, {'the last that was kept' if kept else 'and nothing was kept for it'}."

@@ -97,9 +97,9 @@ class Player(Borrower, OneChance):
 class Examiner(Borrower):
     """For one candidate. Whatever its body asks for on probation would be taken for its fate."""
 
-    def accept(self, body: Body, frame: Event, state: State) -> Event:
+    def write_for(self, body: Body, frame: Event, state: State) -> Event:
         require(frame["type"] != "mutate", "There is no mutating here.")
-        return super().accept(body, frame, state)
+        return super().write_for(body, frame, state)
 
 
 def remembered(conversation: list[list[str]]) -> list[bytes]:
@@ -120,10 +120,8 @@ class Visitor(Offspring):
         self.generations, self.organs = stage.generations, stage.organs
 
     def visit(self, folder: Path, seen_as: str, place: Cage) -> None:
-        self.workspace, self.place = (
-            folder,
-            replace(place, env=place.env | {"PHARATE_WORKSPACE": seen_as}),
-        )
+        self.workspace = folder
+        self.place = replace(place, env=place.env | {"PHARATE_WORKSPACE": seen_as})
 
     def body_cage(self, state: State, settings: kernel.Settings) -> Cage:
         own, place = super().body_cage(state, settings), self.place

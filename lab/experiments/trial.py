@@ -7,20 +7,20 @@ import asyncio
 import re
 import sys
 import time
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from functools import partial
-from statistics import fmean
 
 from kernel import Event, Refusal, require
 from lab.experiments import loop
+from lab.experiments.arena import Arena, prepared
 from lab.experiments.ledger import spare_today
 from lab.experiments.run import Spent
 from lab.experiments.sequential import Test, detectable
-from lab.experiments.setting import Setting, prepared
 from lab.experiments.suite import located
 from owner import mutation, reading
 from owner.describe import finding, generation
 from owner.individual import Individual
+from owner.lineage import born, find
 from owner.plans import Trial, Trials
 from owner.screen import progress, remark, say
 
@@ -42,25 +42,26 @@ def outlook(pairs: int) -> str:
     return "cannot be counted on to detect any gain"
 
 
-async def contest(setting: Setting, pair: list[str], most: int) -> Event:
-    ledger, names, started = setting.ledger, setting.suite.names, time.monotonic()
-    each, tokens = usual_run(setting.lab.individual, ledger.opening), ledger.left()
+async def contest(arena: Arena, pair: list[str], most: int) -> Event:
+    ledger, names, started = arena.ledger, arena.suite.names, time.monotonic()
+    each, tokens = usual_run(arena.lab.individual, ledger.opening), ledger.left()
     affordable = min(most, int(tokens / each / 2))
     remark(
         f"{len(names)} tasks; {tokens:,} tokens, at about {each:,.0f} a run. "
         f"Up to {affordable} pairs {outlook(affordable)}."
     )
-    test, scores = Test(detectable(affordable) or 1, False, most), []
-    draw, measure = partial(loop.CHANCE.choice, names), partial(setting.score, "trial")
+    test = Test(detectable(affordable) or 1, False, most)
+    draw, measure = partial(loop.CHANCE.choice, names), partial(arena.score, "trial")
     with progress("Trial", most) as show, suppress(Spent):
-        async with aclosing(loop.compare(ledger, {}, pair, test, draw, measure)) as pairs:
-            async for line in pairs:
-                scores.append(line["scores"])
-                show(test.pairs, f"{100 * test.effect:+.0f} points")
+
+        def counted(_: Event) -> None:
+            show(test.pairs, f"{100 * test.effect:+.0f} points")
+
+        await loop.compare(ledger, {}, pair, test, draw, measure, counted)
     found = loop.findings(test) | {"base": pair[0], "candidate": pair[1]}
-    found["scores"] = [round(fmean(side), 4) for side in zip(*scores, strict=True)] or None
+    found["scores"] = [round(mean, 4) for mean in loop.means(ledger, {}, test)] or None
     found |= {"tokens": ledger.spent.total(), "seconds": round(time.monotonic() - started, 1)}
-    found |= {"cut_short": not test.done, "skipped": setting.suite.skipped}
+    found |= {"cut_short": not test.done, "skipped": arena.suite.skipped}
     found |= {key: ledger.opening[key] for key in ("model", "suite")}
     ledger.note("experiment.ended", **found | {"skipped": len(found["skipped"])})
     return found
@@ -70,11 +71,11 @@ async def trial(individual: Individual, pair: list[str], means: Trials) -> Event
     opening = {"kind": "trial", "model": individual.settings().model, "suite": located(means.suite)}
     opening |= {"base": pair[0], "candidate": pair[1]}
     begin = partial(individual.journal.append, "owner", "experiment.started", **opening)
-    async with prepared(individual, means, lambda _: begin()) as setting:
-        setting.ledger.budget = means.budget or individual.settings().trial_tokens
+    async with prepared(individual, means, lambda _: begin()) as arena:
+        arena.ledger.budget = means.budget or individual.settings().trial_tokens
         for commit in pair:
-            await setting.lab.stage(commit)
-        return await contest(setting, pair, means.pairs or PAIRS)
+            await arena.lab.stage(commit)
+        return await contest(arena, pair, means.pairs or PAIRS)
 
 
 def told(individual: Individual, found: Event) -> str:
@@ -92,7 +93,7 @@ async def named(individual: Individual, name: str) -> str:
     if name.lower() == "workspace":
         return (await mutation.commit_workspace(individual, ""))[0]
     try:
-        return mutation.find(individual.journal.state, name)
+        return find(individual.journal.state, name)
     except Refusal:
         with suppress(KeyError, ValueError):
             if re.fullmatch("[0-9a-f]{7,40}", name.lower()):
@@ -102,7 +103,7 @@ async def named(individual: Individual, name: str) -> str:
 
 async def choose(individual: Individual, plan: Trial) -> list[str]:
     """By default, the workspace against the running generation, or that against its parent."""
-    state = mutation.born(individual)
+    state = born(individual)
     name = plan.candidate or (state.commit if plan.base else "workspace")
     candidate = await named(individual, name)
     if plan.base:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from statistics import fmean
 
 from kernel import Event
-from lab.experiments import loop, run, setting
+from lab.experiments import arena, loop, run
 from lab.experiments.ledger import Ledger, alone, resumed
 from lab.experiments.policy import Policy
 from lab.experiments.run import Spent
@@ -84,7 +84,7 @@ async def result(night: Night, base: str) -> Event:
 async def improve(
     individual: Individual, project: Project, chosen: list[Goal], plan: Improvement
 ) -> list[Event]:
-    until = setting.checked(individual, plan)
+    until = arena.checked(individual, plan)
     design = {"kind": "improve", "model": individual.settings().model, "project": str(project.root)}
     design |= {"cycles": plan.cycles, "proposals": plan.proposals}
     design |= {"goals": list(map(asdict, chosen))}

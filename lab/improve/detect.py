@@ -23,21 +23,14 @@ def counted(command: str, pattern: str) -> str:
 
 
 def python(names: list[str], read: Read) -> Iterator[Goal]:
-    wanted = [
-        "pytest coverage ruff",
-        *(f"-r {n}" for n in names if re.fullmatch(r"requirements[\w-]*\.txt", n)),
-    ]
-    typed = "mypy.ini" in names or re.search(
-        r"\[(tool\.)?mypy", read("pyproject.toml") + read("setup.cfg")
-    )
-    wanted += ["mypy"] * bool(typed)
-    wanted += ["-e '.[test,tests]'"] * bool(
-        "setup.py" in names or "[build-system]" in read("pyproject.toml")
-    )
-    setup, tests = (
-        f"python3 -m venv .venv && .venv/bin/pip install -q {' '.join(wanted)}",
-        "python -m pytest -qx",
-    )
+    wanted = ["pytest coverage ruff"]
+    wanted += [f"-r {name}" for name in names if re.fullmatch(r"requirements[\w-]*\.txt", name)]
+    configured = read("pyproject.toml") + read("setup.cfg")
+    typed = "mypy.ini" in names or re.search(r"\[(tool\.)?mypy", configured)
+    packaged = "setup.py" in names or "[build-system]" in configured
+    wanted += ["mypy"] * bool(typed) + ["-e '.[test,tests]'"] * packaged
+    setup = f"python3 -m venv .venv && .venv/bin/pip install -q {' '.join(wanted)}"
+    tests = "python -m pytest -qx"
     base = Goal("", guard=tests, setup=setup, direction="lower", paths=["*.py"])
     omit = "--omit='*/test*,test*,*_test.py,*conftest.py,.venv/*,setup.py,docs/*'"
     measure = "coverage run --source=. -m pytest -q >&2"
@@ -65,9 +58,8 @@ def node_goals(names: list[str], read: Read, test: str) -> Iterator[Goal]:
     with suppress(ValueError, AttributeError, TypeError):
         package = json.loads(read("package.json"))
         scripts, tools = dict(package.get("scripts", {})), dict(package.get("devDependencies", {}))
-    setup = (
-        f"npm {'ci' if 'package-lock.json' in names else 'install --no-package-lock'} --no-audit"
-    )
+    install = "ci" if "package-lock.json" in names else "install --no-package-lock"
+    setup = f"npm {install} --no-audit"
     setup += " && npm install --no-save --no-package-lock --no-audit c8@10"
     sources = ["*.js", "*.mjs", "*.cjs", "*.jsx", "*.ts", "*.tsx"]
     base = Goal("", guard=test, setup=setup, direction="lower", paths=sources)

@@ -95,10 +95,8 @@ def chosen(root: Path, plan: Improvement) -> list[Goal]:
     flags = {key: getattr(plan, key) for key in ("metric", "key", "guard", "setup", "hint")}
     flags |= {"paths": re.findall(r"[^,\s][^,]*?(?=\s*(?:,|$))", plan.paths)}
     if plan.metric:
-        name = (
-            plan.goal
-            or f"metric-{hashlib.sha256(repr([plan.metric, plan.lower]).encode()).hexdigest()[:6]}"
-        )
+        digest = hashlib.sha256(repr([plan.metric, plan.lower]).encode()).hexdigest()
+        name = plan.goal or f"metric-{digest[:6]}"
         flags |= {"direction": "lower" if plan.lower else "higher"}
         flags |= {} if plan.seconds is None else {"seconds": plan.seconds}
         return [checked(Goal(name, **flags), "--goal")]

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import aclosing
 from functools import partial
 from itertools import islice
 from statistics import fmean
@@ -135,14 +134,14 @@ class Night:
                 word = "better" if gain > 0 else "worse" if gain else "undecided"
                 return {"verdict": word, "before": self.value, "after": values[0]}
             self.noise = noise
-        test, scores, pair = verdict.noisy_test(), [], [self.lineage.head, commit]
+        test, pair = verdict.noisy_test(), [self.lineage.head, commit]
         apart = partial(verdict.difference, noise=sign * self.noise)
-        comparing = loop.compare(self.ledger, step, pair, test, lambda: "", self.measure, apart)
-        async with aclosing(comparing) as pairs:
-            async for line in pairs:
-                scores.append(line["scores"])
-                self.show(f"{self.goal.name}: {test.pairs} pairs")
-        before, after = (fmean(side) for side in zip(*scores, strict=True))
+
+        def counted(_: Event) -> None:
+            self.show(f"{self.goal.name}: {test.pairs} pairs")
+
+        await loop.compare(self.ledger, step, pair, test, lambda: "", self.measure, counted, apart)
+        before, after = loop.means(self.ledger, step, test)
         return {"verdict": test.verdict, "pairs": test.pairs, "before": before, "after": after}
 
     async def judge(self, lineage: Lineage, step: Event, commit: str) -> Event:

@@ -8,7 +8,8 @@ from lab.improve.goals import Goal
 from lab.improve.project import Project
 from owner.describe import improvement
 from owner.git import git
-from owner.species.witness import fenced
+from owner.screen import fenced
+from owner.species.remote import FETCH
 
 
 def check_ready(project: Project, goals: list[Goal]) -> None:
@@ -17,15 +18,7 @@ def check_ready(project: Project, goals: list[Goal]) -> None:
     require("origin" in list(project.theirs.remotes.names()), "--pr needs a remote named origin.")
     for branch in (f"refs/heads/{goal.branch}" for goal in goals if not project.tip(goal.branch)):
         if git(project.root, "ls-remote", "origin", branch):
-            git(
-                project.root,
-                "fetch",
-                "-q",
-                "--no-tags",
-                "--no-write-fetch-head",
-                "origin",
-                f"{branch}:{branch}",
-            )
+            git(project.root, *FETCH, "origin", f"{branch}:{branch}")
 
 
 def pull_request(project: Project, goal: Goal, found: Event) -> str:
@@ -45,11 +38,8 @@ def pull_request(project: Project, goal: Goal, found: Event) -> str:
         f"{found['base']}..{found['commit']}",
     )
     parts = [f"**{goal.name}** ({goal.direction.lower()} is better): {improvement(found)}"]
-    parts += [
-        "Metric:",
-        fenced(goal.metric, "sh"),
-        *["Guard:", fenced(goal.guard, "sh")] * bool(goal.guard),
-    ]
+    parts += ["Metric:", fenced(goal.metric, "sh")]
+    parts += ["Guard:", fenced(goal.guard, "sh")] * bool(goal.guard)
     parts += ["One commit for each kept change:", fenced(commits)]
     parts += ["Made by Pharate. A number can be gamed, so read the changes."]
     title = f"--title=Improve {goal.name}: {found['before']:.6g} to {found['after']:.6g}"

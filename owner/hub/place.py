@@ -7,8 +7,9 @@ from pathlib import Path
 
 from kernel import Event
 from owner import environment, locks
-from owner.individual import Individual, Settings
+from owner.individual import Individual
 from owner.screen import report
+from owner.settings import Settings, address
 
 HOST = "127.0.0.1"
 FIRST_PORT, PORTS = 20_000, 10_000  # below those that systems give to outgoing connections
@@ -25,8 +26,6 @@ def url(individual: Individual) -> str:
 
 
 def public(settings: Settings) -> str:
-    from owner.settings import address
-
     return settings.hub_address and address(settings.hub_address)
 
 

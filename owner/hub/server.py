@@ -23,11 +23,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from kernel import Event, Refusal, require
 from lab.experiments import overview
 from owner import locks, reading
+from owner.files import write_privately
 from owner.flows.trigger import Trigger
 from owner.hub import api, page, place
 from owner.hub.feed import Feed
 from owner.hub.guard import Guard
-from owner.individual import Individual, write_privately
+from owner.individual import Individual
 from owner.memory import Session
 from owner.peers.keys import Identity
 from owner.peers.post import Post

@@ -11,7 +11,8 @@ from nacl.public import Box, SealedBox
 from nacl.signing import SigningKey, VerifyKey
 
 from kernel import Event, Refusal, encode, require
-from owner.individual import Individual, write_privately
+from owner.files import write_privately
+from owner.individual import Individual
 from owner.settings import address
 
 MAX_NAME = 32

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 from kernel import PLATFORM, Cage, Event, Refusal, require
-from owner import mutation
+from owner.files import read_text
 from owner.individual import Individual
+from owner.lineage import born
 from owner.plans import Offering
-from owner.screen import say
+from owner.screen import fenced, say
 from owner.species import offer, privacy
-from owner.species.witness import fenced
 
 MAX_BYTES, MAX_LINES, SECONDS = 20_000, 200, 10
 RUN = 'rayforce fault.rfl 2>&1; echo "[exit status $?]"'
@@ -35,7 +35,7 @@ def unplaced(said: str) -> str:
 
 
 async def prepare(individual: Individual, script: str, expected: str) -> Event:
-    state, lines = mutation.born(individual), [line for line in script.splitlines() if line.strip()]
+    state, lines = born(individual), [line for line in script.splitlines() if line.strip()]
     require(lines and expected.strip(), "A report needs a script, and what should have happened.")
     small = len(script) <= MAX_BYTES and len(lines) <= MAX_LINES
     require(small, f"A script holds at most {MAX_LINES} lines and {MAX_BYTES:,} characters.")
@@ -59,11 +59,6 @@ async def prepare(individual: Individual, script: str, expected: str) -> Event:
     return individual.journal.append("owner", "offer.prepared", report="\n\n".join(parts) + "\n")
 
 
-def command(individual: Individual, _: str, plan: Offering) -> None:
-    name, expected = plan.fault, plan.why
-    try:
-        with Path(name).expanduser().open(encoding="utf-8-sig") as file:
-            script = file.read(MAX_BYTES + 1)
-    except UnicodeDecodeError:
-        raise Refusal(f"{name} is not UTF-8 text.") from None
-    say(offer.shown(individual, asyncio.run(prepare(individual, script, expected))))
+def command(individual: Individual, plan: Offering) -> None:
+    script = read_text(Path(plan.fault).expanduser(), MAX_BYTES)
+    say(offer.shown(individual, asyncio.run(prepare(individual, script, plan.why))))

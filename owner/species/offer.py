@@ -9,10 +9,11 @@ import subprocess
 import pygit2
 
 from kernel import Event, Refusal, require
-from owner import mutation, reading
+from owner import reading
 from owner.describe import generation
 from owner.git import git
 from owner.individual import Individual
+from owner.lineage import born, changes, find
 from owner.plans import Offering
 from owner.screen import one_line, remark, say
 from owner.species import privacy, remote, witness
@@ -53,7 +54,7 @@ def rebuilt(individual: Individual, parent: str, commit: str, species: str) -> p
 def added(individual: Individual, species: str, commit: str) -> str:
     """All that a commit has beyond the species, as text."""
     parts = []
-    for patch in filter(None, mutation.changes(individual, species, commit)):
+    for patch in filter(None, changes(individual, species, commit)):
         new = [
             line.raw_content for hunk in patch.hunks for line in hunk.lines if line.origin == "+"
         ]
@@ -68,16 +69,14 @@ def added(individual: Individual, species: str, commit: str) -> str:
 
 
 async def prepare(individual: Individual, name: str, why: str) -> Event:
-    state, repository = mutation.born(individual), individual.repository
-    source = mutation.find(state, name) if name else state.commit
+    state, repository = born(individual), individual.repository
+    source = find(state, name) if name else state.commit
     known = state.lineage[source]
     require(known["parent"], "Generation 0 is the species' own. Name a later one.")
     require(known["hardened"], f"{generation(state, source).capitalize()} never hardened.")
     species = await asyncio.to_thread(remote.species, individual)
-    tree, why = (
-        rebuilt(individual, known["parent"], source, species),
-        why or motive_of(individual, source),
-    )
+    tree = rebuilt(individual, known["parent"], source, species)
+    why = why or motive_of(individual, source)
     require(why := why.replace("\0", "").strip(), "It needs a motive.")
     title = one_line(why.partition("\n")[0], 72)
     why = why if why.startswith(f"{title}\n") or why == title else f"{title}\n{why}"
@@ -114,7 +113,7 @@ def shown(individual: Individual, prepared: Event) -> str:
     species, author = str(commit.parent_ids[0]), commit.author
     head = f"commit {commit.id}, on the species at {species[:8]}\n"
     head += f"Author: {author.name} <{author.email}>"
-    patch = mutation.changes(individual, species, str(commit.id)).patch
+    patch = changes(individual, species, str(commit.id)).patch
     how = f"Nothing has left. To send just this: ./inv offer --send {str(commit.id)[:12]}"
     return f"{head}\n\n{commit.message}\n{patch}\n{how}"
 
@@ -140,10 +139,8 @@ def send(individual: Individual, name: str, to: str) -> None:
     )
     commit = next((c for c in offers if len(name) >= 8 and c.startswith(name.lower())), "")
     require(commit, f"No offer was prepared as {name}. Give 8 or more of its letters.")
-    branch, only = (
-        f"offer/{commit[:12]}",
-        ("--no-follow-tags", "--recurse-submodules=no", "--no-signed"),
-    )
+    branch = f"offer/{commit[:12]}"
+    only = ("--no-follow-tags", "--recurse-submodules=no", "--no-signed")
     git(individual.root, "push", "-q", *only, "--", to, f"{commit}:refs/heads/{branch}")
     title, _, body = individual.repository[commit].peel(pygit2.Commit).message.partition("\n")
     body = f"{witness.fenced(body)}\n\nTo try it: `./inv witness pull/NUMBER/head`\n"
@@ -162,11 +159,8 @@ def pending(individual: Individual) -> Event | None:
         for kind in ("prepared", "sent")
     )
     unsent = prepared and not (sent and sent["commit"] == prepared.get("commit"))
-    return (
-        prepared
-        if prepared and unsent and prepared["seq"] > individual.journal.read().since
-        else None
-    )
+    current = prepared and prepared["seq"] > individual.journal.read().since
+    return prepared if unsent and current else None
 
 
 def command(individual: Individual, name: str, plan: Offering) -> None:

@@ -8,7 +8,7 @@ import pygit2
 
 import kernel
 from kernel import OWNERS_PATHS, Event, Refusal, State, require
-from owner import launcher, mutation, power
+from owner import launcher, lineage, mutation, power
 from owner.describe import describe
 from owner.git import git
 from owner.individual import Individual
@@ -61,7 +61,7 @@ async def merged(individual: Individual, request: int) -> Event:
     if not commit:
         text = f"{''.join(notes) or 'The species is merged.'} Then call mutate."
         return found | {"text": text, "wanted": True}
-    if not len(mutation.changes(individual, running, commit)):
+    if not len(lineage.changes(individual, running, commit)):
         return found | {"text": " ".join(["It has all that the species has.", *notes])}
     motive = {"problem": why, "evidence": [request], "expectation": "The gates pass."}
     ask = individual.ask("body" if request else "owner", commit, motive if request else why)
@@ -98,7 +98,7 @@ def see_through(individual: Individual, events: Iterator[Event], taken: Event) -
 
 
 def update(individual: Individual) -> None:
-    mutation.born(individual)
+    lineage.born(individual)
     remark("Fetching the species ...")
     with power.waiting_on(individual, "The update waits in the journal.") as events:
         see_through(individual, events, call_on_agent(individual, asyncio.run(take(individual))))
@@ -114,7 +114,7 @@ def by_hand(individual: Individual, species: str) -> str:
 
 def changes(individual: Individual, species: str) -> tuple[str, pygit2.Diff]:
     base = individual.base(str(individual.repository.head.target), species)
-    return news(individual, base, species), mutation.changes(individual, base, species)
+    return news(individual, base, species), lineage.changes(individual, base, species)
 
 
 def waits(individual: Individual, name: str) -> bool:

@@ -11,20 +11,15 @@ import pygit2
 from kernel import STAND_IN, Event, Refusal, require
 from lab.experiments import run, trial
 from lab.experiments.run import Purse
-from owner import mutation
 from owner.describe import finding
-from owner.individual import Individual, Settings
+from owner.individual import Individual
+from owner.lineage import changes
 from owner.plans import Witnessing
-from owner.screen import one_line, remark, report
+from owner.screen import fenced, one_line, remark, report
+from owner.settings import Settings
 from owner.species import remote
 
 MAX_OUTPUT = 3000
-
-
-def fenced(text: str, language: str = "") -> str:
-    """As text in Markdown, whatever it holds."""
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.strip(chr(10))}\n{fence}"
 
 
 async def as_a_stranger(individual: Individual, base: str, commit: str) -> Event:
@@ -62,11 +57,8 @@ def find(individual: Individual, branch: str, source: str) -> str:
 
     def local(name: str) -> str:
         with suppress(KeyError, ValueError, pygit2.GitError):
-            return (
-                ""
-                if source
-                else str(individual.repository.revparse_single(f"{name}^{{commit}}").id)
-            )
+            if not source:
+                return str(individual.repository.revparse_single(f"{name}^{{commit}}").id)
         return ""
 
     require(
@@ -97,7 +89,7 @@ async def examine(individual: Individual, branch: str, plan: Witnessing) -> Even
 def witness(individual: Individual, branch: str, plan: Witnessing) -> None:
     individual.journal.read()
     facts = asyncio.run(examine(individual, branch, plan))
-    stats = mutation.changes(individual, facts["base"], facts["commit"]).stats
+    stats = changes(individual, facts["base"], facts["commit"]).stats
     told = measurements(individual, facts, facts["trial"], individual.settings().model)
     parts = [
         f"### Witnessed {facts['commit'][:12]}, on the species at {facts['base'][:12]}",

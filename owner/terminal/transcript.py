@@ -13,7 +13,7 @@ from kernel import Event, Refusal
 from owner import reading
 from owner.describe import NEWS, call, describe, generation, motive
 from owner.individual import Individual
-from owner.mutation import changes
+from owner.lineage import changes
 from owner.screen import inert, one_line
 from owner.stream import BREAKS_A_CALL, ENDS_A_CALL
 from owner.terminal.prose import Prose, markdown

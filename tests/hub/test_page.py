@@ -10,9 +10,8 @@ from tests.strings import Held, first, grow, write
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script></pre><b id=made>"
 
-pytestmark = pytest.mark.skipif(
-    not (chromium_path() or os.environ.get("CI")), reason="Chromium is not installed"
-)
+ABSENT = not (chromium_path() or os.environ.get("CI"))
+pytestmark = [pytest.mark.sdk, pytest.mark.skipif(ABSENT, reason="Chromium is not installed")]
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import kernel
 from kernel import Refusal, State, decode
 from owner import reading
-from owner.individual import Individual, Journal, Settings
+from owner.individual import Individual
+from owner.journal import Journal
+from owner.settings import Settings
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-5, 50) | st.text(max_size=5),
@@ -201,7 +203,7 @@ class Life(RuleBasedStateMachine):
             {"type": "reply", "text": "said", "upto": self.body.turn[-1]},
         )
         self.kernel.note("model.answered", usage={"input_tokens": 7})
-        self.kernel.accept(self.body, {"type": "append", "line": line}, self.state)
+        self.kernel.write_for(self.body, {"type": "append", "line": line}, self.state)
 
     @rule()
     def body_dies(self):

@@ -9,6 +9,8 @@ from lab.server import MODEL
 from lab.stand_in import Answer, Failure, calls, says
 from tests.strings import Held, first, py, sh
 
+pytestmark = pytest.mark.sdk
+
 
 def test_the_kernel_sets_the_model_and_passes_only_known_fields(shared):
     shared.configure(effort="Low")

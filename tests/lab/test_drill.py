@@ -7,7 +7,8 @@ import pytest
 from lab import drill
 from lab.throwaway import commit_all
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="limits another process")
+LINUX = pytest.mark.skipif(sys.platform != "linux", reason="limits another process")
+pytestmark = [pytest.mark.sdk, LINUX]
 
 
 @pytest.mark.parametrize(

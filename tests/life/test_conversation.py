@@ -10,6 +10,8 @@ from lab import rules, stand_in
 from lab.stand_in import Answer, Failure, calls, says
 from tests.strings import Held, first, refused, reset, write
 
+pytestmark = pytest.mark.sdk
+
 
 def running(one, marker):
     return [process for process in one.processes() if process.cmdline()[-1:] == [marker]]

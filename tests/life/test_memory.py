@@ -128,7 +128,7 @@ def test_a_fact_shows_its_source_survives_a_rebuild_and_can_be_retracted(one):
 def test_after_a_reshaping_is_rolled_back_the_old_body_recalls_everything(one):
     one.say("Before: aardvark.")
     source = (one.workspace / "body/memory/store.py").read_text()
-    write(one, "body/memory/store.py", source.replace("SCHEMA = 1", "SCHEMA = 2"))
+    write(one, "body/memory/store.py", source.replace("SCHEMA = 2", "SCHEMA = 3"))
     one.inv("mutate")
     one.say("Between: buffalo.")
     first(one, calls("query", text='kin(X, Y) :- parent(X, Y). ?- kin(X, "generation 0")'))

@@ -12,9 +12,12 @@ from kernel import Refusal
 from lab.server import MODEL
 from lab.stand_in import says
 from lab.throwaway import commit_all
+from owner import cli
 from owner.screen import inert
 from owner.settings import address
 from tests.strings import complaint, write
+
+pytestmark = pytest.mark.sdk
 
 
 def test_with_no_settings_it_is_born_on_the_stand_in_and_a_real_model_gets_the_letter(unborn):
@@ -153,8 +156,10 @@ def test_words_are_arguments_and_never_further_commands(shared):
 
 
 def test_every_command_has_help_with_an_example(shared):
-    for name in tasks.TASKS:
-        assert f"./inv {name}" in shared.inv(name, "--help").partition("Example:")[2]
+    assert "Example: ./inv back 2" in shared.inv("back", "--help")
+    for name, task in tasks.TASKS.items():
+        shown = cli.parser_for(name, task, "./inv ").format_help()
+        assert f"./inv {name}" in shown.partition("Example:")[2]
 
 
 def test_the_commit_message_is_the_motive_and_a_wish_is_the_agents_work(one):

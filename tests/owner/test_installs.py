@@ -13,6 +13,8 @@ from lab.throwaway import ENV, git
 from owner import docker, models
 from tests.strings import complaint
 
+pytestmark = pytest.mark.sdk
+
 
 def run(*command, **more):
     done = subprocess.run(command, capture_output=True, text=True, env=ENV, **more)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kernel import encode
 from owner import reading
-from owner.individual import Journal
+from owner.journal import Journal
 
 SIZES = st.sampled_from([0, 10, 5000, 150_000])  # some are longer than what is read at once
 LINES = st.lists(st.tuples(st.sampled_from(["a", "b", "damaged", "lost"]), SIZES), max_size=25)

@@ -14,6 +14,8 @@ from owner.terminal.prose import MAX_OPEN, Prose
 from owner.wizard import tokens
 from tests.strings import Held, complaint, first
 
+pytestmark = pytest.mark.sdk
+
 
 @pytest.fixture
 def screen(shared):

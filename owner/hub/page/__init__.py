@@ -24,12 +24,13 @@ def html() -> str:
 
 def policy() -> str:
     """The browser runs this very script and no other, and lets it make no markup out of text."""
-    digests = {name: sha256(text.encode()).digest() for name, text in parts().items()}
-    rules = [
-        f"{name}-src 'sha256-{b64encode(digest).decode()}'" for name, digest in digests.items()
-    ]
+    hashes = {name: b64encode(sha256(text.encode()).digest()) for name, text in parts().items()}
+    rules = [f"{name}-src 'sha256-{digest.decode()}'" for name, digest in hashes.items()]
     rules += [
-        f"{name} 'none'" for name in ("default-src", "frame-ancestors", "base-uri", "form-action")
+        "default-src 'none'",
+        "frame-ancestors 'none'",
+        "base-uri 'none'",
+        "form-action 'none'",
     ]
     rules += ["connect-src 'self'", "img-src data:", "require-trusted-types-for 'script'"]
     return "; ".join(rules)

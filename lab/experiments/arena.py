@@ -18,7 +18,7 @@ JOBS = 2  # so that a pair's two runs meet the provider in the same mood
 
 
 @dataclass
-class Setting:
+class Arena:
     lab: Lab
     suite: suite.Suite
     ledger: Ledger
@@ -46,7 +46,7 @@ def checked(individual: Individual, means: Means) -> float:
 @asynccontextmanager
 async def prepared(
     individual: Individual, means: Trials, begin: Callable[[suite.Suite], Event]
-) -> AsyncIterator[Setting]:
+) -> AsyncIterator[Arena]:
     """Nothing is written to the journal until all is in order. `begin` gives the first line."""
     until, jobs = checked(individual, means), JOBS
     async with run.opened(individual) as lab, AsyncExitStack() as stack:
@@ -58,4 +58,4 @@ async def prepared(
             play, jobs = cluster.run, cluster.size
         ledger = Ledger(individual, begin(tasks))
         ledger.limit(means.budget, until, means.jobs or jobs)
-        yield Setting(lab, tasks, ledger, play)
+        yield Arena(lab, tasks, ledger, play)
