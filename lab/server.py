@@ -94,6 +94,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"" if self.close_connection else b"0\r\n\r\n")
 
     def do_GET(self) -> None:
+        if self.path in self.model.pages:
+            return self.send_json(200, self.model.pages[self.path])
         if self.path != f"/v1/models/{MODEL}" or not self.model.tells_window:
             return self.fail(Failure(404, "There is nothing at this path."))
         sizes = {"max_input_tokens": self.model.window, "max_tokens": 128_000}
@@ -137,6 +139,7 @@ class Server(ThreadingHTTPServer):
         self.arrivals: list[float] = []  # when each of those came
         self.invalid: list[str] = []  # why each of the others was refused
         self.tells_window = True
+        self.pages: dict[str, Event] = {}  # by path: what else it answers to a GET
         self.last_piece = 0.0  # when it last streamed one
         self.headers: dict[str, str] = {}  # of the last request
 

@@ -71,6 +71,12 @@ async def reported_sizes(url: str, model: str, key: str) -> Event:
         with suppress(anthropic.APIError, ValueError, TypeError, KeyError):  # llama.cpp's own way
             props: Event = await client.get("/props", cast_to=dict[str, object])
             sizes["window"] = props["default_generation_settings"]["n_ctx"]
+    if not sizes.get("window"):
+        with suppress(anthropic.APIError, ValueError, TypeError, KeyError):
+            # Ollama's way. It would cut a longer prompt, and not say so.
+            loaded: Event = await client.get("/api/ps", cast_to=dict[str, object])
+            windows = {each["name"].lower(): each["context_length"] for each in loaded["models"]}
+            sizes["window"] = windows.get(model.lower()) or windows[f"{model.lower()}:latest"]
     return {name: size for name, size in sizes.items() if type(size) is int and size > 0}
 
 

@@ -21,7 +21,7 @@ Which model should Pharate think with?
   [bold]4[/]  The stand-in             [dim]a script, not a model; to look around[/]
 """
 SERVERS = """
-  Ollama      localhost:11434   [dim]cuts prompts to 4K unless you raise it[/]
+  Ollama      localhost:11434   [dim]its window is 4K unless you raise it[/]
   llama.cpp   localhost:8080    [dim]start it with --jinja[/]
   vLLM, LM Studio, LiteLLM      [dim]ports 8000, 1234 and 4000[/]
   OpenRouter  openrouter.ai/api

@@ -19,6 +19,7 @@ from dataclasses import asdict
 from functools import cache
 from types import ModuleType
 from typing import Any
+from urllib.parse import urlsplit
 
 import pygit2
 
@@ -38,8 +39,20 @@ REACH_SECONDS = 10
 def dask() -> ModuleType:
     environment.need("cluster")
     module = importlib.import_module("distributed")
-    logging.getLogger("distributed").setLevel(logging.ERROR)
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     return module
+
+
+def loopback_of(address: str) -> str | None:
+    """Its host, if that is this machine. Elsewhere it must be TLS, or Dask runs anyone's code."""
+    try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    except ValueError:
+        raise Refusal(f"{address!r} is not an address such as tcp://127.0.0.1:8786.") from None
+    near = parts.hostname in ("127.0.0.1", "localhost")
+    advice = "A cluster beyond this machine needs tls://. See docs/experiments.md."
+    require(near or parts.scheme == "tls", advice)
+    return "127.0.0.1" if near else None
 
 
 def objects(repository: pygit2.Repository, oid: pygit2.Oid | str) -> list[tuple[int, bytes]]:
@@ -103,9 +116,10 @@ class Cluster:
     @classmethod
     @asynccontextmanager
     async def reach(cls, lab: Lab, address: str) -> AsyncIterator[Cluster]:
+        loopback_of(address)
         try:
             client = await dask().Client(address, asynchronous=True, timeout=REACH_SECONDS)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, TypeError) as error:  # the last, if TLS is not set up
             raise Refusal(f"No Dask scheduler answers at {address}: {error}") from None
         async with client:
             workers = await client.nthreads()
@@ -124,6 +138,11 @@ class Cluster:
 
     async def run(self, commit: str, task: Task, purse: Purse) -> Run:
         """When a worker dies, the scheduler gives its run to another. That is nobody's loss."""
+
+        async def there(job: Event) -> Event:
+            """Nested, so that it travels whole, through a scheduler that has no Pharate."""
+            return await importlib.import_module("lab.experiments.cluster").serve(job)
+
         if commit not in self.objects:
             self.objects[commit] = objects(self.lab.individual.repository, commit)
         job = {"topic": self.topic, "run": (name := os.urandom(8).hex()), "commit": commit}
@@ -133,7 +152,7 @@ class Cluster:
             "terms": {key: self.lab.fixed[key] for key in TERMS},
         }
         self.purses[name] = purse
-        future = self.client.submit(serve, job, key=f"run-{name}")
+        future = self.client.submit(there, job, key=f"run-{name}")
         try:
             if not await self.client.nthreads():
                 remark("Waiting: the cluster has no worker.")
@@ -150,13 +169,11 @@ class Cluster:
 
 
 async def working(individual: Individual, address: str, jobs: int) -> None:
+    host = loopback_of(address)
     async with run.opened(individual) as lab:
-        how = {
-            "nthreads": jobs,
-            "memory_limit": 0,
-            "dashboard": False,
-            "death_timeout": REACH_SECONDS,
-        }
+        how = {"nthreads": jobs, "memory_limit": 0, "death_timeout": REACH_SECONDS}
+        # Left to itself, it would listen on every interface.
+        how |= {"host": host, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         worker = dask().Worker(address, **how, local_directory=str(lab.folder))
         worker.lab = lab
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -165,7 +182,7 @@ async def working(individual: Individual, address: str, jobs: int) -> None:
             )
         try:
             await worker
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, TypeError) as error:
             raise Refusal(f"No Dask scheduler answers at {address}: {error}") from None
         say(f"Working for {address} on {lab.fixed['model']}, {jobs} runs at once.")
         await worker.finished()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from kernel import cost
@@ -92,13 +93,18 @@ def test_a_claimed_gain_must_show_and_the_owner_can_bar_every_loss(one, tmp_path
     assert gate == "trial" and "worse after" in output
 
 
+def test_a_cluster_elsewhere_needs_tls(shared):
+    for words in (["worker"], ["trial", "--base", "0", "--cluster"]):
+        assert "needs tls://" in complaint(shared, *words, "tcp://cluster.invalid:8786")
+
+
 @pytest.mark.slow
 def test_a_cluster_runs_on_the_workers_own_model_and_outlives_one(shared, species, tmp_path):
     environment.need("cluster")
     suite = task(tmp_path / "suite", "Now use the skill sums.")
     teach(shared, "It knows sums.")
     with ExitStack() as stack:
-        command = [sys.executable, "-m", "dask", "scheduler", "--no-dashboard", "--port=0"]
+        command = [sys.executable, "-Pm", "dask", "scheduler", "--no-dashboard", "--port=0"]
         command += ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
         scheduler = stack.enter_context(
             subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
@@ -116,6 +122,8 @@ def test_a_cluster_runs_on_the_workers_own_model_and_outlives_one(shared, specie
                 stack.enter_context(workers[-1].start("worker", address, "--jobs", "1"))
             )
         assert all("Working for" in process.stdout.readline() for process in processes)
+        sockets = psutil.Process(processes[0].pid).net_connections()
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
         script = workers[0].model.script
 
         def dying(request):

@@ -135,7 +135,7 @@ def test_after_a_reshaping_is_rolled_back_the_old_body_recalls_everything(one):
     assert "X = generation 1" in one.say("Who descends from the first?")
     one.inv("back")
     assert all(word in recall(one, word)[0]["text"] for word in ("aardvark", "buffalo"))
-    assert {"v1", "v2"} < {path.name for path in (one.individual.home / "memory").iterdir()}
+    assert {"v2", "v3"} < {path.name for path in (one.individual.home / "memory").iterdir()}
 
 
 def test_without_a_pin_it_runs_on_recent_turns_and_status_says_why(one):

@@ -50,6 +50,12 @@ def test_setup_takes_an_address_and_a_key_as_people_give_them(unborn):
     unborn.model.tells_window = False
     unborn.inv("setup", "--url", typed, "--model", MODEL)
     assert unborn.individual.settings().window == 32_768
+    loaded = [
+        {"name": name, "context_length": len(name) * 200} for name in ("x", f"{MODEL}:latest")
+    ]
+    unborn.model.pages["/api/ps"] = {"models": loaded}  # as Ollama tells it
+    unborn.inv("setup", "--url", typed, "--model", MODEL)
+    assert unborn.individual.settings().window == loaded[1]["context_length"]
 
 
 def test_a_wrong_address_model_or_key_changes_nothing(unborn):
