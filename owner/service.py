@@ -59,19 +59,25 @@ def definition(individual: Individual, platform: str) -> tuple[Path, str]:
     return individual.configs.parent / f"systemd/user/{name}.service", unit
 
 
+def order(*command: str) -> None:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True)
+    except FileNotFoundError:
+        raise Refusal(f"There is no {command[0]} here.") from None
+    require(done.returncode == 0, f"{' '.join(command)} failed: {done.stderr.strip()}")
+
+
+def reload() -> None:
+    """It fails where there is no service manager, before the agent has been stopped for one."""
+    if sys.platform == "linux":
+        order("systemctl", "--user", "daemon-reload")
+
+
 def manage(path: Path, on: bool) -> None:
-    commands = [["systemctl", "--user", "daemon-reload"]]
-    commands += [["systemctl", "--user", "enable" if on else "disable", "--now", path.name]]
     if sys.platform == "darwin":
-        commands = [
-            ["launchctl", "bootstrap" if on else "bootout", f"gui/{os.getuid()}", str(path)]
-        ]
-    for command in commands:
-        try:
-            done = subprocess.run(command, capture_output=True, text=True)
-        except FileNotFoundError:
-            raise Refusal(f"There is no {command[0]} here.") from None
-        require(done.returncode == 0, f"{' '.join(command)} failed: {done.stderr.strip()}")
+        order("launchctl", "bootstrap" if on else "bootout", f"gui/{os.getuid()}", str(path))
+    else:
+        order("systemctl", "--user", "enable" if on else "disable", "--now", path.name)
 
 
 def remove(path: Path) -> None:
@@ -94,12 +100,14 @@ def service(individual: Individual, removing: bool) -> None:
     if path.exists():  # the folder may have moved
         remove(path)
     write_privately(path, text)
-    if was_up := power.locked(individual):
-        power.down(individual)
+    stopped = False
     try:
+        reload()
+        if stopped := power.locked(individual):
+            power.down(individual)
         manage(path, on=True)
     except Refusal as refusal:
-        if was_up:
+        if stopped:
             power.up(individual)
         raise Refusal(f"{refusal}\nSo {path} is written, but not switched on.") from None
     say(f"Installed {path}")

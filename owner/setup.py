@@ -10,7 +10,7 @@ from pathlib import Path
 import tomli_w
 
 from kernel import MB, STAND_IN, Event, conform, require
-from owner import environment, models, settings
+from owner import environment, models, power, settings
 from owner.files import read_text, write_privately
 from owner.individual import Individual
 from owner.plans import Setup
@@ -121,6 +121,8 @@ def setup(individual: Individual, plan: Setup) -> None:
     elif more:
         save(individual, more)
         say(f"Saved in {individual.config / 'settings.toml'}.")
+        if more.get("hub") and power.pid(individual):
+            power.await_hub(individual)
     else:
         from owner import wizard
 

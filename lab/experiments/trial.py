@@ -48,7 +48,7 @@ async def contest(arena: Arena, pair: list[str], most: int) -> Event:
     affordable = min(most, int(tokens / each / 2))
     remark(
         f"{len(names)} tasks; {tokens:,} tokens, at about {each:,.0f} a run. "
-        f"Up to {affordable} pairs {outlook(affordable)}."
+        f"About {affordable} pairs {outlook(affordable)}."
     )
     test = Test(detectable(affordable) or 1, False, most)
     draw, measure = partial(loop.CHANCE.choice, names), partial(arena.score, "trial")
