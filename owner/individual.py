@@ -25,6 +25,7 @@ from kernel import (
     MECHANISMS,
     OUTPUT_BYTES,
     OWN_PATHS,
+    PLATFORM,
     Event,
     Process,
     State,
@@ -146,6 +147,16 @@ class Individual(kernel.Individual):
         if branch:
             self.journal.append("kernel", "workspace.reset", back=back, branch=branch)
 
+    def check_spelling(self, commit: str) -> None:
+        """A slip in this platform's name would leave an organ out, and nobody would know."""
+        from difflib import get_close_matches
+
+        entry = self.files(commit).get("organs.toml")
+        toml = self.repository[entry.id].read_raw() if entry else b""
+        for name, organ in kernel.read_toml(toml, "organs.toml").items():
+            [meant] = get_close_matches(PLATFORM, organ, 1, 0.85) or [PLATFORM]
+            require(meant == PLATFORM, f"organs.toml's [{name}] has {meant}; this is {PLATFORM}.")
+
     def laid_out(self, commit: str) -> bool:
         return whole(self.generations / commit) and whole(self.organs / commit)
 
@@ -156,6 +167,8 @@ class Individual(kernel.Individual):
             keep = [*islice(state.ancestry(), KEPT_GENERATIONS), *(a["commit"] for a in state.asks)]
             job = {"commit": commit, "own": OWN_PATHS, "pins": self.pins(commit), "keep": keep}
             job |= {"git_dir": str(self.git_dir), "derived": str(self.derived)}
+            if commit not in state.lineage:
+                self.check_spelling(commit)
             job["cache"] = str(self.cache / "organs")
             job["sound"] = [folder.name for folder in self.organs.glob("*") if whole(folder)]
             await self.run([sys.executable, "-I", MECHANISMS / "derive.py", json.dumps(job)], None)

@@ -1,13 +1,15 @@
 """settings.toml. docs/commands.md explains each key."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import kernel
 from kernel import STAND_IN, Event, Refusal, conform, read_toml, require
 
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 ZONES = Path("/usr/share/zoneinfo")
 
 
@@ -51,6 +53,11 @@ def stored(path: Path) -> Event:
 
 def load(path: Path) -> Settings:
     settings = Settings(**stored(path))
+    if settings.url and not settings.url.startswith("file:"):
+        with suppress(Refusal):  # then the SDK says what is wrong with it
+            settings = replace(settings, url=address(settings.url))
+    known = settings.effort.lower() in ("", *EFFORTS)
+    require(known, f"In {path}, effort is one of {', '.join(EFFORTS)}.")
     paired = settings.url or settings.model == STAND_IN
     require(paired, f"{path} names a model but no url. Run: ./inv setup")
     zoned = not settings.timezone or (ZONES / settings.timezone).is_file()

@@ -61,6 +61,7 @@ def option(table: Event, *keys: str, like: Any) -> Any:
         table = {name.lower(): value for name, value in table.items()}
         if key not in table:
             close = get_close_matches(key, table, 1, 0.85)
+            close = close or [name for name in table if sorted(name) == sorted(key)]
             require(not close, f"its task.toml has {''.join(close)!r}, where {key!r} is meant")
             return like
         table = table[key]
@@ -122,18 +123,20 @@ def build(context: Path) -> tuple[dict[str, Path], str]:
 
 def read(folder: Path) -> Task:
     """A refusal's text completes "Skipped NAME: "."""
+    reading = "task.toml"
     try:
-        config = tomllib.loads(text_of(folder / "task.toml"))
+        config = tomllib.loads(text_of(folder / reading))
         require(not option(config, "steps", like=[]), "it has several steps")
         image = option(config, "environment", "docker_image", like="")
         described = any(folder.glob("environment/[Dd]ockerfile"))
         require(described or not image, f"it needs the image {image}")
+        reading = "Dockerfile"
         files, workdir = build(folder / "environment")
-        past = folder / "conversation.json"
+        past = folder / (reading := "conversation.json")
         talk = json.loads(text_of(past)) if past.exists() else []
         talk = [[str(said), str(answered)] for said, answered in talk]
     except (ValueError, TypeError, RecursionError) as error:
-        raise Refusal(f"a file of it cannot be read: {error}") from None
+        raise Refusal(f"its {reading} cannot be read: {error}") from None
     env = {p: option(config, p, "env", like={}) for p in ("environment", "verifier", "solution")}
     require("${" not in str(env), "its task.toml asks for this machine's variables")
     size = sum(path.lstat().st_size for path in files.values())

@@ -97,6 +97,8 @@ class Trigger:
         """Gives the tasks that watch. A firing under way goes on, unless its flow is gone."""
         for name in self.workers.keys() - self.flows.keys():
             self.workers.pop(name).cancel()
+        kept = (firing for firing in self.acting if firing.line["flow"] in self.flows)
+        self.acting = deque(kept, REMEMBERED)
         triggers = {name: flow.trigger for name, flow in self.flows.items()}
         if triggers != {name: flow.trigger for name, flow in self.book.read().flows.items()}:
             self.note("flow.listed", triggers=triggers)

@@ -5,6 +5,7 @@ from collections import Counter
 from kernel import Event, Journal, now, require
 from owner import guests, reading
 from owner.individual import Individual
+from owner.secrets import masked
 
 EVERYONE = "all"
 MAX_DEPTH = 6  # messages in a row, each written in answer to the last
@@ -61,7 +62,7 @@ def depth(journal: Journal) -> int:
 
 def send(individual: Individual, name: str, text: str, by_agent: bool) -> str:
     """The hub delivers it, now or when it next runs."""
-    guests.check(text, guests.MAX_MESSAGE)
+    guests.check(masked(text), guests.MAX_MESSAGE)  # as it will arrive, or it would block the rest
     (book := Book(journal := individual.journal)).read()
     with journal.locked():
         book.read()

@@ -91,6 +91,13 @@ def test_a_bad_organ_is_refused(shared, pin, archive, sha256, cause):
     reset(shared)
 
 
+def test_a_slip_in_the_platforms_name_does_not_just_leave_the_organ_out(shared, pin):
+    slip = PLATFORM.replace("-", "_")
+    write(shared, "organs.toml", pin(tarred("bin/gland", program("x"))).replace(PLATFORM, slip))
+    assert refused(shared) == ("organs", f"organs.toml's [gland] has {slip}; this is {PLATFORM}.")
+    reset(shared)
+
+
 def test_only_listed_hosts_are_fetched_from(shared, pin):
     shared.configure(organ_hosts=None)
     write(shared, "organs.toml", pin(tarred("bin/gland", program("x"))))

@@ -180,3 +180,7 @@ def test_with_embeddings_it_finds_a_line_that_shares_no_word(one):
     one.say("Hello.")
     first(one, calls("recall", text="unpaid bill"))
     assert "invoice" in one.say("Look.").splitlines()[0]
+
+
+def test_no_other_user_can_read_what_it_remembers(shared):
+    assert shared.individual.derived.stat().st_mode & 0o077 == 0

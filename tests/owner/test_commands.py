@@ -121,6 +121,10 @@ def test_settings_read_the_same_however_they_were_saved(unborn):
     text = path.read_text().replace("window", "Window").replace("\n", "\r\n\r\n")
     path.write_bytes(text.encode("utf-8-sig"))
     assert unborn.individual.settings() == clean
+    path.write_text(text.replace(clean.url, f"{clean.url.removeprefix('http://')}/v1/"))
+    assert unborn.individual.settings() == clean
+    path.write_text(f'{text}effort = "lwo"')
+    assert "effort is one of low" in complaint(unborn, "status")
 
 
 def test_settings_broken_while_it_runs_stall_it_until_they_are_mended(shared):
