@@ -100,7 +100,7 @@ def test_probation_waits_out_an_outage_and_further_requests_wait_for_it(one):
 
 def test_a_sleeping_laptop_and_a_kernel_crash_cost_a_body_nothing(one):
     one.configure(silence_seconds=4)
-    quirk(one, "wake", "time.sleep(1)")
+    quirk(one, "wake", "[time.sleep(0.1) for _ in range(15)]")  # which it goes on with afterwards
     with one.start("mutate") as mutating:
         one.until(lambda: one.state.probation and one.state.ready)
         sleepers = [one.find("kernel"), one.find("body")]
@@ -109,7 +109,7 @@ def test_a_sleeping_laptop_and_a_kernel_crash_cost_a_body_nothing(one):
         time.sleep(6)
         for process in sleepers:
             process.resume()
-        time.sleep(0.1)
+        time.sleep(0.5)
         for _ in range(4):
             one.kill("kernel")
             one.inv("up")

@@ -56,7 +56,7 @@ def test_a_shallow_clone_in_a_path_with_spaces_lives_and_can_be_moved(unborn):
 def test_many_ups_at_once_make_one_kernel(unborn):
     with ExitStack() as stack:
         ups = [stack.enter_context(unborn.start("up")) for _ in range(4)]
-        assert [up.wait() for up in ups] == [0] * 4
+        assert [up.wait(60) for up in ups] == [0] * 4
     unborn.rest()
     assert len(unborn.lines("kernel.started")) == len(unborn.lines("message")) == 1
 
@@ -99,6 +99,16 @@ def test_derived_files_can_be_deleted(one, running):
     one.inv("up")
     assert sh(one, "git rev-parse HEAD; git status --short") == commit
     assert len(one.lines("kernel.started")) == 2 - running
+    assert one.lines("body.failed") == []
+
+
+def test_a_body_that_dies_of_that_is_not_to_blame(one):
+    kernel, before = one.find("kernel"), one.state.seq
+    kernel.suspend()
+    shutil.rmtree(one.individual.derived, ignore_errors=True)
+    one.kill("body")
+    kernel.resume()
+    one.wait("generation.ready", before)
     assert one.lines("body.failed") == []
 
 
