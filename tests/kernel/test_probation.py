@@ -100,9 +100,10 @@ def test_probation_waits_out_an_outage_and_further_requests_wait_for_it(one):
 
 def test_a_sleeping_laptop_and_a_kernel_crash_cost_a_body_nothing(one):
     one.configure(silence_seconds=4)
-    quirk(one, "wake", "[time.sleep(0.1) for _ in range(15)]")  # which it goes on with afterwards
+    woken = one.individual.home / "woken"
+    quirk(one, "wake", f"open({str(woken)!r}, 'w'); [time.sleep(0.1) for _ in range(20)]")
     with one.start("mutate") as mutating:
-        one.until(lambda: one.state.probation and one.state.ready)
+        one.until(woken.exists)  # so that it owes a reply
         sleepers = [one.find("kernel"), one.find("body")]
         for process in sleepers:
             process.suspend()

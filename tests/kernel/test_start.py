@@ -103,10 +103,11 @@ def test_derived_files_can_be_deleted(one, running):
 
 
 def test_a_body_that_dies_of_that_is_not_to_blame(one):
-    kernel, before = one.find("kernel"), one.state.seq
+    kernel, body, before = one.find("kernel"), one.find("body"), one.state.seq
     kernel.suspend()
     shutil.rmtree(one.individual.derived, ignore_errors=True)
-    one.kill("body")
+    body.kill()
+    body.wait(60)
     kernel.resume()
     one.wait("generation.ready", before)
     assert one.lines("body.failed") == []
