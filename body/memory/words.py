@@ -13,7 +13,7 @@ ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 UNSPACED = re.compile(
     "([\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+)"
 )
-HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+HUMPS = re.compile(r"^[0-9a-f]{7,}$|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")  # a hash has none
 CLITICS = re.compile(r"(?i)(?<=\w)['\u2019](s|m|d|t|re|ve|ll)\b")
 ENGLISH, RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
 # What a stemmer cannot know.

@@ -45,13 +45,14 @@ def test_recall_handles_any_script_identifiers_paths_and_code(kernel):
         "ラーメン": "東京でラーメンを食べた",
         "книгами": "Это моя книга",
         "किताब": "यह मेरी किताब है",
+        "77be0d3": "fixed in 77be0d3",
         "http header": "def parseHTTPHeader():",
         "lib/disk_io.py": "see lib/disk_io.py, line 3",
         '") (exit 1) [\0': '"quotes" (.sys.exec "exit 1") ]] \0 \\',
     }
     tell(kernel, "the lib has a py disk with io", *pairs.values())
     assert {asked: found(asked)[0] for asked in pairs} == pairs
-    assert found("nowhere") == found("?!") == []
+    assert found("nowhere") == found("?!") == found("77be0d4") == []
     assert (
         found("she", until="2030-01-01")
         == []
