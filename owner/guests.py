@@ -34,13 +34,14 @@ def note(individual: Individual, source: str, text: str) -> Event:
     return individual.journal.append("guest", "fact.noted", text=text, source=source)
 
 
-def notes(individual: Individual) -> list[Event]:
+class Notes(reading.Listing):
     """Those that are not retracted, the oldest first."""
-    found = {}
-    for line in reading.since(individual.journal, 0, b'"fact.'):
+
+    mark = b'"fact.'
+
+    def take(self, line: Event) -> None:
         match line:
             case {"by": "guest", "type": "fact.noted", "seq": seq, "text": str()}:
-                found[seq] = line
+                self.found[seq] = line
             case {"by": "owner" | "body", "type": "fact.retracted", "fact": int(seq)}:
-                found.pop(seq, None)
-    return list(found.values())
+                self.found.pop(seq, None)

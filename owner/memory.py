@@ -142,7 +142,8 @@ def recall(individual: Individual, text: str, plan: Recalling) -> Report:
 
 
 def facts(individual: Individual, retract: int | None) -> Report:
-    believed, rows = once(individual, Session.facts) + guests.notes(individual), []
+    believed = once(individual, Session.facts) + guests.Notes(individual.journal).current()
+    rows = []
     if retract is not None:
         fact = next((fact for fact in believed if fact["seq"] == retract), {})
         require(fact, f"#{retract} is not a standing fact. See: ./inv facts")

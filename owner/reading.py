@@ -117,6 +117,17 @@ class Fold(ABC):
         return self
 
 
+class Listing(Fold):
+    """A fold that keeps some things, each by the line that made it."""
+
+    def __init__(self, journal: Journal) -> None:
+        super().__init__(journal)
+        self.found: dict[int, Event] = {}
+
+    def current(self) -> list[Event]:
+        return list(self.read().found.values())
+
+
 def sweep_bells(journal: Journal) -> None:
     for bell in journal.control.glob("follower-*.bell"):
         try:

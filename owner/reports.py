@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from textwrap import indent
 
 from kernel import PLATFORM, STAND_IN, Event, Refusal, State, decode
@@ -87,9 +88,15 @@ def status(individual: Individual) -> tuple[Event, str]:
     return facts, "\n".join(f"{name:<11} {value}" for name, value in rows.items() if value)
 
 
+# Lines never change, and the hub's page asks for every generation's at each look at the lineage.
+ASKS: dict[tuple[Path, str, int], Event] = {}
+
+
 def summary(individual: Individual, state: State, commit: str) -> Event:
-    known = state.lineage[commit]
-    ask = reading.line(individual.journal, known["ask"]) if known["ask"] else {}
+    known, journal = state.lineage[commit], individual.journal
+    if (key := (journal.path, commit, known["ask"])) not in ASKS:
+        ASKS[key] = reading.line(journal, known["ask"]) if known["ask"] else {}
+    ask = ASKS[key]
     outcome = "hardened" if known["hardened"] else "on probation" if known["parent"] else "born"
     return {
         "generation": known["number"],

@@ -1,6 +1,6 @@
 """Every experiment in the journal, finished or not, for those who only look."""
 
-from kernel import Event, Journal, Refusal, State
+from kernel import Event, Refusal, State
 from lab.experiments import audit, report
 from lab.experiments.ledger import Ledger
 from owner import reading
@@ -18,12 +18,8 @@ def summary(opening: Event, ending: Event, state: State) -> Event:
     }
 
 
-class Index(reading.Fold):
+class Index(reading.Listing):
     mark = b'"experiment.'
-
-    def __init__(self, journal: Journal) -> None:
-        super().__init__(journal)
-        self.found: dict[int, Event] = {}  # by the line that started each
 
     def take(self, line: Event) -> None:
         match line["by"], line["type"]:

@@ -115,7 +115,8 @@ async def recall(
 @routes.get("/facts", **gives(list[shapes.Hit]))
 async def facts(request: Request) -> Response:
     """The same as `./inv facts --json`."""
-    believed, noted = await asyncio.gather(request.app.state.memory.facts(), call(guests.notes))
+    hub = request.app.state
+    believed, noted = await asyncio.gather(hub.memory.facts(), hub.notes.current())
     return answer(believed + noted)
 
 
@@ -178,9 +179,7 @@ async def spend(days: Limit = 30) -> Response:
 @routes.get("/experiments", **gives(list[shapes.Experiment]))
 async def experiments(request: Request) -> Response:
     """Every trial, evolution and `improve` run."""
-    index, turn = request.app.state.experiments
-    async with turn:
-        return answer(list((await asyncio.to_thread(index.read)).found.values()))
+    return answer(await request.app.state.experiments.current())
 
 
 @routes.get("/experiments/{seq}", **gives(shapes.Findings))

@@ -22,12 +22,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kernel import Event, Refusal, require
 from lab.experiments import overview
-from owner import locks, reading
+from owner import guests, locks, reading
 from owner.files import write_privately
 from owner.flows.trigger import Trigger
 from owner.hub import api, page, place
 from owner.hub.feed import Feed
 from owner.hub.guard import Guard
+from owner.hub.threads import Kept
 from owner.individual import Individual
 from owner.memory import Session
 from owner.peers.keys import Identity
@@ -98,7 +99,7 @@ async def run(door: socket.socket, announce: Callable[[Event], None], attended: 
     with reading.follower(one.journal) as follower:
         feed = Feed(one.journal, follower)
         app.state.feed, app.state.post, app.state.memory = feed, post, memory
-        app.state.experiments = overview.Index(Individual().journal), asyncio.Lock()
+        app.state.experiments, app.state.notes = Kept(overview.Index), Kept(guests.Notes)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, stop)
         if attended:

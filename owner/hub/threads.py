@@ -5,7 +5,9 @@ import threading
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
+from kernel import Event
 from owner.individual import Individual
+from owner.reading import Listing
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,3 +26,17 @@ async def call(
 ) -> T:
     """Run a command's function without holding up the hub's followers."""
     return await asyncio.to_thread(lambda: function(individual(), *args, **more))
+
+
+class Kept:
+    """A listing for the hub's lifetime, so that a request reads only the lines that are new."""
+
+    def __init__(self, kind: type[Listing]) -> None:
+        self.listing, self.turn = kind(Individual().journal), threading.Lock()
+
+    async def current(self) -> list[Event]:
+        def read() -> list[Event]:
+            with self.turn:
+                return self.listing.current()
+
+        return await asyncio.to_thread(read)
