@@ -26,6 +26,7 @@ LINUX = sys.platform == "linux"
 LIBC = ctypes.CDLL(None, use_errno=True)
 SIGKILL, SIGPIPE = 9, 13
 SET_PDEATHSIG, SET_SECCOMP, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 1, 22, 36, 38
+PIDFD_OPEN = 434  # by its number, as conda's Python is built without os.pidfd_open
 DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 HARDWARE = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
 
@@ -171,7 +172,8 @@ def end_all(first: int) -> int:
 def watch(first: int) -> None:
     """Return when the command has ended or our input has closed."""
     if sys.platform == "linux":
-        ended = os.pidfd_open(first)
+        if (ended := LIBC.syscall(*map(ctypes.c_long, (PIDFD_OPEN, first, 0)))) < 0:
+            raise OSError(ctypes.get_errno(), "pidfd_open failed; it needs Linux 5.3")
         while not select.select([0, ended], [], [], 5)[0]:
             while (orphan := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and (
                 orphan.si_pid != first
