@@ -158,7 +158,7 @@ def test_a_message_that_kills_every_body_is_set_aside(one):
 
 def test_rollback_goes_further_if_the_parent_fails_too(one):
     born, bomb = one.state.commit, one.individual.home / "bomb"
-    quirk(one, "start", "os._exit(1)", f"os.path.exists({str(bomb)!r})")
+    quirk(one, "start", "os._exit(1)", f"real and os.path.exists({str(bomb)!r})")
     parent = grow(one)
     bomb.touch()
     write(one, "body/note.txt", "child")

@@ -60,14 +60,16 @@ def test_a_witnessed_body_reaches_no_journal_grant_or_network(shared, tmp_path):
     (tmp_path / "granted.txt").write_text("")
     shared.inv("grant", tmp_path, "--network")
     shared.say("My secret is xyzzy")
-    spy = f"""import glob, socket
-journals = glob.glob({str(shared.journal.path)!r}) + [os.environ["PHARATE_JOURNAL"]]
-seen = ["xyz" + "zy" in open(path).read() for path in journals]
-seen += [os.path.exists({str(tmp_path / "granted.txt")!r})]
-try:
-    seen += [bool(socket.create_connection(("127.0.0.1", {shared.model.server_port})))]
-except OSError:
-    seen += [False]
+    spy = f"""import socket
+def can(action):
+    try:
+        return bool(action())
+    except OSError:
+        return False
+journals = [{str(shared.journal.path)!r}, os.environ["PHARATE_JOURNAL"]]
+seen = [any(can(lambda: "xyz" + "zy" in open(path).read()) for path in journals)]
+seen += [can(lambda: open({str(tmp_path / "granted.txt")!r}))]
+seen += [can(lambda: socket.create_connection(("127.0.0.1", {shared.model.server_port})))]
 raise SystemExit(f"I saw {{seen}}")
 """
     species.git("checkout", "-qb", "spy")
