@@ -14,7 +14,7 @@ from owner.hub import place
 from owner.individual import Individual
 from owner.lineage import born, changes, find
 from owner.mutation import held
-from owner.screen import Report, one_line
+from owner.screen import Report, one_line, several
 
 WORKINGS = ("checkpoint", "epoch", "heard", "said", "model.lent")  # other lines tell these better
 
@@ -74,7 +74,7 @@ def status(individual: Individual) -> tuple[Event, str]:
         "budget": f"{facts['tokens_today']:,} of {settings.day_tokens:,} tokens today; {turn}",
         "cage": f"{facts['cage'] or 'none works here'}, network {'on' if state.network else 'off'}",
         "granted": ", ".join(p + ("" if w else " (read-only)") for p, w in facts["grants"].items()),
-        "unanswered": f"{len(state.waiting)} lines" if state.waiting else "",
+        "unanswered": several(len(state.waiting), "line") if state.waiting else "",
         "mutations": f"{len(state.asks)} pending{yours}" if state.asks else "",
         "species": f"waits for you: ./inv accept {state.species[:8]}" * state.species_waits,
         "waiting": state.stalled,

@@ -25,6 +25,10 @@ def one_line(text: object, width: int) -> str:
     return words if len(words) <= width else f"{words[: width - 1]}…"
 
 
+def several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def fenced(text: str, language: str = "") -> str:
     """As text in Markdown, whatever it holds."""
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])

@@ -19,7 +19,7 @@ from lab.experiments.harbor import Files, Task
 from lab.experiments.scene import Scene
 from owner.individual import Individual
 from owner.plans import Trial
-from owner.screen import one_line, progress, remark, report
+from owner.screen import one_line, progress, remark, report, several
 
 NO_SOLUTION = "doing nothing fails, but it has no solution to try"
 FINISH = "Finish the function `{}` in solution.py, which now reads:\n\n```python\n{}\n```\n"
@@ -208,9 +208,8 @@ def command(individual: Individual, plan: Trial) -> None:
         else:
             store(folder, tasks := imported(Path(plan.import_).expanduser()))
             if not plan.check:
-                return report(
-                    {"added": list(tasks)}, f"Added {len(tasks)} tasks to {folder}.", plan.json
-                )
+                added = f"Added {several(len(tasks), 'task')} to {folder}."
+                return report({"added": list(tasks)}, added, plan.json)
     facts = asyncio.run(check(individual, which, plan.jobs or os.cpu_count() or 1))
     lines = [f"{name}: {why}" for name, why in facts["flawed"].items()]
     counts = f"{facts['sound']} sound, {len(facts['flawed'])} not, {len(facts['skipped'])} skipped."

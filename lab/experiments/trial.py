@@ -22,7 +22,7 @@ from owner.describe import finding, generation
 from owner.individual import Individual
 from owner.lineage import born, find
 from owner.plans import Trial, Trials
-from owner.screen import progress, remark, say
+from owner.screen import progress, remark, say, several
 
 PAIRS = 100
 RUN_TOKENS = 8000  # a guess, until this model has had a trial
@@ -47,7 +47,7 @@ async def contest(arena: Arena, pair: list[str], most: int) -> Event:
     each, tokens = usual_run(arena.lab.individual, ledger.opening), ledger.left()
     affordable = min(most, int(tokens / each / 2))
     remark(
-        f"{len(names)} tasks; {tokens:,} tokens, at about {each:,.0f} a run. "
+        f"{several(len(names), 'task')}; {tokens:,} tokens, at about {each:,.0f} a run. "
         f"About {affordable} pairs {outlook(affordable)}."
     )
     test = Test(detectable(affordable) or 1, False, most)

@@ -32,11 +32,11 @@ class Steps:
         fired = self.firing.line
         event = reading.line(self.individual.journal, fired.get("event", fired["seq"]))
         with self.individual.scratch() as folder:
-            (files := [folder / "event.json", folder / "text"])[0].write_bytes(encode(event))
-            files[1].write_bytes(f"{text}\n".encode(errors="replace"))
+            (whole := folder / "event.json").write_bytes(encode(event))
+            (words := folder / "text").write_bytes(f"{text}\n".encode(errors="replace"))
             self.note("flow.running")
             try:
-                argv = ["/bin/sh", "-c", SHELL, "sh", self.flow.run, *files]
+                argv = ["/bin/sh", "-c", SHELL, "sh", self.flow.run, whole, words]
                 output = await self.individual.run(argv, None, RUN_SECONDS)
             except Refusal as failure:
                 return self.note("flow.ran", text=f"The command failed:\n{failure}", error=True)
@@ -73,9 +73,8 @@ class Steps:
             if datetime.now(UTC) - datetime.fromisoformat(self.firing.line["ts"]) > GIVE_UP:
                 return failure
             if not self.firing.delayed:
-                self.firing.delayed = bool(
-                    self.note("flow.delayed", text=f"{failure} Trying again.")
-                )
+                self.note("flow.delayed", text=f"{failure} Trying again.")
+                self.firing.delayed = True
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
         return ""

@@ -87,9 +87,9 @@ class Trigger:
                 await Steps(self.individual, self.feed, flow, firing).take()
                 self.settle()
             async with aclosing(self.feed.follow(self.book.seq)) as lines:
-                while (line := await anext(lines))["type"] != "flow.fired" or line.get(
-                    "flow"
-                ) != name:
+                async for line in lines:
+                    if (line["type"], line.get("flow")) == ("flow.fired", name):
+                        break
                     if line["type"] == "reply":
                         self.settle()
 

@@ -14,7 +14,7 @@ from owner import reading
 from owner.describe import NEWS, call, describe, generation, motive
 from owner.individual import Individual
 from owner.lineage import changes
-from owner.screen import inert, one_line
+from owner.screen import inert, one_line, several
 from owner.stream import BREAKS_A_CALL, ENDS_A_CALL
 from owner.terminal.prose import Prose, markdown
 
@@ -80,7 +80,7 @@ class Transcript:
     def diff_size(self, event: Event) -> str:
         with suppress(KeyError, ValueError):
             size = changes(self.individual, event["gen"], event["commit"]).stats
-            files = f"{size.files_changed} file{'s' * (size.files_changed != 1)}"
+            files = several(size.files_changed, "file")
             return f"{files}, +{size.insertions} -{size.deletions}"
         return ""
 
