@@ -21,8 +21,6 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 
 import psutil
-from rich.console import Console
-from rich.progress import track
 
 from kernel import Event, Refusal, decode
 from lab import checker, stand_in
@@ -31,6 +29,7 @@ from lab.stand_in import Answer, Failure, calls, says
 from lab.throwaway import Throwaway, git, throwaway
 from owner import mutation, power
 from owner.individual import Individual
+from owner.screen import progress
 
 REAL = "import os\nif os.environ.get('PHARATE_MODEL', 'stand-in') != 'stand-in':\n    "
 CANDIDATES = {  # kind: (file, what is added to it)
@@ -242,14 +241,16 @@ class Drill:
             hits = json.loads(self.one.inv("recall", "--json", text.split()[0]))
             self.receipts.forgotten += [] if seq in [hit["seq"] for hit in hits] else [seq]
 
-    def run(self, count: int, progress: bool) -> Counter[str]:
+    def run(self, count: int) -> Counter[str]:
         done = Counter[str]()
         self.begin()
         (client := threading.Thread(target=self.talk, daemon=True)).start()
-        for _ in track(range(count), "Faults", console=Console(stderr=True), disable=not progress):
-            done[self.strike().replace("_", " ")] += 1
-            if self.chance.random() < 0.08:
-                self.catch_breath()
+        with progress("Faults", count) as show:
+            while done.total() < count:
+                done[self.strike().replace("_", " ")] += 1
+                show(done.total(), "")
+                if self.chance.random() < 0.08:
+                    self.catch_breath()
         self.over.set()
         client.join()
         self.end()
@@ -287,10 +288,10 @@ class Drill:
         return checker.violations(one.journal.path.read_bytes(), receipts)
 
 
-def exercise(one: Throwaway, count: int, seed: int, progress: bool = False) -> Event:
+def exercise(one: Throwaway, count: int, seed: int) -> Event:
     one.model.script = model = Model()
     drill, started = Drill(one, model, seed), time.monotonic()
-    faults = drill.run(count, progress)
+    faults = drill.run(count)
     kinds = ("generation.hardened", "mutation.rejected", "generation.rolled_back")
     return {
         "seed": seed,
@@ -308,7 +309,7 @@ def exercise(one: Throwaway, count: int, seed: int, progress: bool = False) -> E
 def drill(count: int, seed: int, cage: str) -> tuple[Event, str]:
     with Server() as server, throwaway(server) as one:
         one.configure(cage=cage)
-        facts = exercise(one, count, seed, progress=True)
+        facts = exercise(one, count, seed)
         if facts["violations"]:
             facts["journal"] = shutil.copy(one.journal.path, f"drill-{seed}.jsonl")
     rows = [f"{count:,} faults in {facts['seconds']} s, under {facts['cage']}, with seed {seed}:"]
