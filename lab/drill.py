@@ -233,6 +233,8 @@ class Drill:
         self.one.inv("up")  # waits for ready: the last fault may yet end a kernel that is starting
         with suppress(Refusal):  # what never came to rest is for the checker to name
             self.one.say("That was all.")
+            while left := len(self.one.state.asks):  # a long queue takes more than one wait
+                self.one.until(lambda: len(self.one.state.asks) < left)
             self.one.rest()
         self.one.inv("down")
         spoilt = {line["seq"] for line in self.receipts.damaged}
