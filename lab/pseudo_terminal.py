@@ -62,7 +62,7 @@ class Window:
         """Wait for these bytes to come, without the emulator's delay, and say when they did."""
         start, end = len(self.raw), time.monotonic() + PATIENCE
         while self.raw.find(data, start) < 0:
-            require(time.monotonic() < end, f"{data!r} did not come.")
+            require(time.monotonic() < end, f"{data!r} did not come after {self.raw[-500:]}.")
             start = max(start, len(self.raw) - len(data))
             self.read(0.05)
         return time.time()
