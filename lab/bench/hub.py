@@ -68,7 +68,7 @@ def pages(one: Throwaway, scale: float) -> dict[str, float]:
         spans["first page, fetched"] = timed(lambda: [hub.get(path) for path in FIRST_PAGE])
         for path in ("generations", "experiments", "score", "recall?text=bokadu+dabumo"):
             name = f"/api/{path.partition('?')[0]}"
-            hub.ask(path)
+            spans[f"{name}, first"] = timed(lambda path=path: hub.ask(path))
             spans[name] = typical(lambda path=path: hub.ask(path), times(7, scale))
     if chromium_path():
         with chromium() as browser:

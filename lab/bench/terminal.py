@@ -22,8 +22,9 @@ def will_say(one: Throwaway, text: str, pause: float = 0) -> None:
 
 
 def long_reply(one: Throwaway, screen: Window, words: int) -> float:
-    will_say(one, PARAGRAPH * (words // 100) + "FINIS")
-    span = timed(lambda: (screen.type("Go on.\r"), screen.receive(b"FINIS")))
+    end = f"FINIS{one.state.seq}"  # its own, as the last reply's may yet be drawn again
+    will_say(one, PARAGRAPH * (words // 100) + end)
+    span = timed(lambda: (screen.type("Go on.\r"), screen.receive(end.encode())))
     one.rest()
     return span
 
