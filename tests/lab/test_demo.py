@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.slow
 def test_the_demo_shows_a_whole_life(unborn):
     shown = unborn.inv("demo")
     story = [

@@ -20,6 +20,7 @@ def outcomes(one, arm):
     return [line["outcome"] for line in one.lines("experiment.tried") if line["arm"] == arm]
 
 
+@pytest.mark.slow
 def test_planted_gains_compound_across_a_kill_while_the_agent_answers(one, tmp_path):
     cheat = "echo 'GOAL = 0' >>lab/experiments/sequential.py"
     ideas = [f"echo It knows {skill}. >>body/prompt.md" for skill in ("sums", "words")]
@@ -100,7 +101,6 @@ def test_from_branches_off_an_earlier_generation_and_a_budget_still_leaves_an_au
     ]
 
 
-@pytest.mark.slow
 def test_what_the_owner_changes_meanwhile_is_not_undone(one, tmp_path):
     script = skilled([calls("patch", mistake="sums", rule="It knows sums.")])
 

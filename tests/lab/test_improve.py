@@ -113,6 +113,7 @@ def test_a_noisy_metric_keeps_a_real_gain_and_reports_a_fresh_one(unborn, tmp_pa
     assert facts["pairs"] == 12 and -1150 < facts["interval"][0] < facts["interval"][1] < -900
 
 
+@pytest.mark.slow
 def test_goals_share_a_night_that_resumes_and_only_the_set_up_has_the_network(unborn, tmp_path):
     reach = f"(: </dev/tcp/127.0.0.1/{unborn.model.server_port})"
     goal = f"setup = '{reach} && mkdir deps && echo $RANDOM >deps/n'\nguard = '! {reach}'\n"

@@ -17,6 +17,7 @@ from tests.skills import skilled, task, teach
 from tests.strings import complaint, first, grow
 
 
+@pytest.mark.slow
 def test_an_offer_leaves_alone_and_only_when_sent_and_another_witnesses_it(one, make, tmp_path):
     species = Maintainer(one)
     name = "renwoeht"[::-1]  # spelt out, it would be in the species, and so be public

@@ -22,7 +22,7 @@ def run(*command, **more):
     return done.stdout
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_install_makes_an_individual_that_runs_with_the_source_gone(unborn, seed_species, way):
     source, site, pip = unborn.root, unborn.folder / "site", [sys.executable, "-m", "pip"]
     wanted = f"git+file://{seed_species}"
