@@ -65,7 +65,6 @@ def test_bad_options_are_named_and_spend_nothing(shared, tmp_path):
     assert "Nothing has evolved" in complaint(shared, "evolve", "--report")
 
 
-@pytest.mark.slow
 def test_a_claimed_gain_must_show_and_the_owner_can_bar_every_loss(one, tmp_path):
     one.configure(suite=str(task(tmp_path, "Now use the skill sums.")), trial_tokens=42_000)
     script = skilled()
