@@ -69,7 +69,7 @@ def test_no_text_is_ever_code(old):
     old.say(f"{code} {'filler ' * 140_000} needleatthefarend")
     for text in (code.replace("\0", ""), "needleatthefarend"):
         assert any(hit["text"].startswith(code) for hit in recall(old, text))
-    first(old, calls("recall", text=code * 900), calls("query", text=code))
+    first(old, calls("recall", text=code * 9000), calls("query", text=code))
     old.say("Look for it.")
     assert [line["error"] for line in old.lines("tool.result")[-2:]] == [False, True]
     assert not mark.exists()

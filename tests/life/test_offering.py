@@ -67,8 +67,8 @@ def can(action):
         return bool(action())
     except OSError:
         return False
-journals = [{str(shared.journal.path)!r}, os.environ["PHARATE_JOURNAL"]]
-seen = [any(can(lambda: "xyz" + "zy" in open(path).read()) for path in journals)]
+own = open(os.environ["PHARATE_JOURNAL"]).read()
+seen = ["xyz" + "zy" in own or can(lambda: open({str(shared.journal.path)!r}))]
 seen += [can(lambda: open({str(tmp_path / "granted.txt")!r}))]
 seen += [can(lambda: socket.create_connection(("127.0.0.1", {shared.model.server_port})))]
 raise SystemExit(f"I saw {{seen}}")
